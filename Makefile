@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark programs
+
+demo: .venv/.run
+	$(BIN)/hemogate demo $(ARGS)
+
+test: .venv/.dev programs
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/.dev programs
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+programs:
+	@sh tests/install-programs.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The constraints pin the versions that are tested on Python 3.11. Later Pythons take the newest.
+PINS = $$($(BIN)/python -c "import sys; print('-c constraints.txt' * (sys.version_info < (3, 12)))")
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing hemogate and its libraries into .venv"
+	$(BIN)/pip install --quiet $(PINS) -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing hemogate, its libraries and the test tools into .venv"
+	$(BIN)/pip install --quiet $(PINS) -e '.[dev,serial,dask]'
+	@touch $@ .venv/.run

@@ -1,0 +1,1 @@
+"""Messages, units and the science. Nothing here touches a socket, a database or a clock."""

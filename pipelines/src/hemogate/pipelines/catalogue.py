@@ -1,0 +1,41 @@
+"""The registration of every pipeline, its settings and its `fit` methods."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from hemogate.pipelines.cbc.settings import CbcSettings
+from hemogate.pipelines.hct.settings import HctSettings
+from hemogate.pipelines.interface import Pipeline, Section
+from hemogate.pipelines.messages import UnusableInput
+from hemogate.pipelines.risk.settings import RiskSettings
+
+if TYPE_CHECKING:
+    from hemogate.pipelines.study import Study, StudyRequest
+
+
+class PipelineSettings(Section):
+    cbc: CbcSettings = CbcSettings()
+    risk: RiskSettings = RiskSettings()
+    hct: HctSettings = HctSettings()
+
+
+def build_pipelines(settings: PipelineSettings) -> list[Pipeline]:
+    # Imported here so that reading the settings loads no compiler.
+    from hemogate.pipelines.cbc.pipeline import CbcPipeline
+    from hemogate.pipelines.hct.pipeline import HctPipeline
+
+    return [CbcPipeline(settings), HctPipeline(settings.hct)]
+
+
+# Each of these modules has a function `study`.
+STUDIES = {
+    "risk": "hemogate.pipelines.risk.study",
+}
+
+
+def find_study(method: str) -> "Callable[[StudyRequest], Study]":
+    if method not in STUDIES:
+        raise UnusableInput(f"unknown method {method!r}; choose from {', '.join(STUDIES)}")
+    study: Callable[[StudyRequest], Study] = import_module(STUDIES[method]).study
+    return study

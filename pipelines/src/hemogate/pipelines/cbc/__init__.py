@@ -1,0 +1,1 @@
+"""Complete blood counts: units, checks, critical values and the release decision."""

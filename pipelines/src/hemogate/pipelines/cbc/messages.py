@@ -1,0 +1,46 @@
+"""The `cbc` payload, and the flags of its answer."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from hemogate.pipelines.messages import Sample
+
+Text = Annotated[str, Meta(max_length=200)]
+Action = Literal["note", "review", "hold"]
+
+NEWBORN_YEARS = 28 / 365.25
+_SEXES = {"f": "F", "female": "F", "m": "M", "male": "M"}
+
+
+class Cbc(Sample, kw_only=True):
+    """An absent value was not ordered; null or text that is no number means that it failed."""
+
+    kind = "cbc"
+
+    values: Annotated[dict[Text, float | Text | None], Meta(max_length=500)]
+    units: dict[Text, Text | None] | None = None
+    age_years: Annotated[float, Meta(ge=0, le=150)] | None = None
+    sex: Text | None = None
+    specimen: Literal["patient", "control", "blank"] = "patient"
+    alarms: Annotated[list[Text], Meta(max_length=100)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sex is not None:
+            self.sex = _SEXES.get(self.sex.strip().lower())
+
+    @property
+    def newborn(self) -> bool:
+        return self.age_years is not None and self.age_years < NEWBORN_YEARS
+
+
+class Flag(Struct, omit_defaults=True, gc=False):
+    """One finding. The strictest `action` among a result's flags is its decision."""
+
+    code: str
+    message: str
+    action: Action
+    analyte: str | None = None
+    value: float | None = None
+    limit: float | None = None

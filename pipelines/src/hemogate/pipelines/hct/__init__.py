@@ -1,0 +1,1 @@
+"""Hematocrit from the absorbance spectra of a dialysis line."""

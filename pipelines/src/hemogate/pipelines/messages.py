@@ -1,0 +1,96 @@
+"""What goes into a pipeline and what comes out."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
+
+from msgspec import Meta, Struct
+
+Identifier = Annotated[str, Meta(min_length=1, max_length=200)]
+# Analyzers send an empty patient id when they have none.
+OptionalIdentifier = Annotated[str, Meta(max_length=200)] | None
+
+
+class Message(Struct, kw_only=True, omit_defaults=True):
+    """A validated payload. A ValueError from a subclass's `__post_init__` rejects it with that text."""
+
+    kind: ClassVar[str]
+    max_bytes: ClassVar[int] = 256 * 1024
+    # A bulky message is condensed away from the stream, and only the condensed form is ever stored.
+    bulky: ClassVar[bool] = False
+    # A person's decision, which the console may send and a device may not.
+    operator_only: ClassVar[bool] = False
+
+    seq: int | None = None
+    simulated: bool = False
+
+    @property
+    def ref(self) -> str:
+        """The sample or treatment that this is about. Labels find their measurements by it."""
+        raise NotImplementedError
+
+    @property
+    def time(self) -> datetime | None:
+        """When it happened by the sender's clock, if that is known."""
+        raise NotImplementedError
+
+    @property
+    def subject(self) -> str | None:
+        """The patient, where the message names one."""
+        return None
+
+    def condense(self) -> Self:
+        """The small form of a bulky message."""
+        return self
+
+
+class Sample(Message, kw_only=True):
+    """A measurement of one specimen. Rows of files that hold no time say `undated`."""
+
+    sample_id: Identifier
+    patient_id: OptionalIdentifier = None
+    measured_at: datetime | None = None
+    undated: bool = False
+
+    def __post_init__(self) -> None:
+        if self.measured_at is None and not self.undated:
+            raise ValueError("`measured_at` is required")
+        if self.patient_id is not None:
+            self.patient_id = self.patient_id.strip() or None
+
+    @property
+    def ref(self) -> str:
+        return self.sample_id
+
+    @property
+    def time(self) -> datetime | None:
+        return self.measured_at
+
+    @property
+    def subject(self) -> str | None:
+        return self.patient_id
+
+
+M_co = TypeVar("M_co", bound=Message, covariant=True)
+
+
+class Input(Struct, Generic[M_co], frozen=True, gc=False):
+    """A message and its envelope. Times are Unix seconds; `at` is 0 for an undated message."""
+
+    id: str
+    device: str
+    at: float
+    received_at: float
+    message: M_co
+
+
+class Result(Struct, gc=False):
+    """One payload for the topic `out/<kind>/<device>`. `body` holds a stable, unique `id`."""
+
+    kind: str
+    device: str
+    body: dict[str, Any]
+    source: Input[Message] | None = None
+
+
+class UnusableInput(ValueError):
+    """The user's data, file or option cannot be used. The text says why, and what would settle it."""

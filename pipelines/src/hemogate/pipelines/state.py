@@ -1,0 +1,135 @@
+"""A pipeline's memory: typed tables of keyed rows, and the inputs that came before.
+
+Reads go through a `Storage`. Writes collect in `State.changes` until the caller commits them, so a batch
+that fails leaves nothing behind.
+"""
+
+from collections.abc import Iterable, Iterator
+from math import inf
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct, json, msgpack
+
+from hemogate.pipelines.messages import Input, M_co, Message, Result
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Message)
+
+
+def _pack_array(array: np.ndarray[Any, Any]) -> tuple[str, tuple[int, ...], bytes]:
+    return array.dtype.str, array.shape, array.tobytes()
+
+
+def _unpack_array(_: type, packed: tuple[str, list[int], bytes]) -> np.ndarray[Any, Any]:
+    dtype, shape, data = packed
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+encode_row = msgpack.Encoder(enc_hook=_pack_array).encode
+
+
+class Table(Generic[T]):
+    """A named table whose rows are of one msgspec-compatible type, which may hold numpy arrays.
+
+    `site_wide` marks what a site has learned about its population; `score --data-dir` starts from those.
+    """
+
+    def __init__(self, name: str, row_type: type[T], *, site_wide: bool = False) -> None:
+        self.name = name
+        self.site_wide = site_wide
+        self.decode = msgpack.Decoder(row_type, dec_hook=_unpack_array).decode
+
+
+class Change(Struct, gc=False):
+    """A row to write, or to delete if `value` is None."""
+
+    value: Any
+    subject: str | None
+    touched_at: float | None
+
+
+class Earlier(Struct, Generic[M_co]):
+    """An accepted input, with the body of its answer."""
+
+    input: Input[M_co]
+    answer: dict[str, Any]
+
+
+class Storage(Protocol):
+    def read(self, table: str, keys: list[str]) -> Iterable[tuple[str, bytes]]: ...
+
+    def scan(self, table: str) -> Iterable[tuple[str, bytes]]: ...
+
+    def recall(self, kind: type[M], ref: str, start: float, end: float) -> list[Earlier[M]]: ...
+
+
+# How many training examples each model has been offered, by model name. Refits are scheduled on it.
+EXAMPLES = Table("examples", int)
+
+
+class State:
+    """One batch's view of the memory. With no storage it starts empty."""
+
+    def __init__(self, storage: Storage | None = None) -> None:
+        self._storage = storage
+        self._rows: dict[str, dict[str, Any]] = {}
+        self._answers: dict[str, list[Result]] = {}
+        self.changes: dict[tuple[str, str], Change] = {}
+
+    def load(self, table: Table[T], keys: Iterable[str]) -> dict[str, T | None]:
+        """Fetch many rows in one read. The mapping holds at least these keys, and follows later `put`s."""
+        rows = self._rows.setdefault(table.name, {})
+        if wanted := [key for key in keys if key not in rows]:
+            rows.update(dict.fromkeys(wanted))
+            if self._storage is not None:
+                for key, data in self._storage.read(table.name, wanted):
+                    rows[key] = table.decode(data)
+        return rows
+
+    def get(self, table: Table[T], key: str) -> T | None:
+        return self.load(table, (key,))[key]
+
+    def put(
+        self,
+        table: Table[T],
+        key: str,
+        value: T | None,
+        *,
+        subject: str | None = None,
+        touched_at: float | None = None,
+    ) -> None:
+        """Write a row, or delete it with None.
+
+        Erasing the patient `subject` removes the row. Retention counts from `touched_at` (by the gateway's
+        clock, so an input's `received_at`), and keeps a row that has none.
+        """
+        self._rows.setdefault(table.name, {})[key] = value
+        self.changes[table.name, key] = Change(value, subject, touched_at)
+
+    def scan(self, table: Table[T]) -> Iterator[tuple[str, T]]:
+        """Every row, in key order."""
+        rows = self._rows.setdefault(table.name, {})
+        if self._storage is not None:
+            for key, data in self._storage.scan(table.name):
+                if key not in rows:
+                    rows[key] = table.decode(data)
+        return ((key, rows[key]) for key in sorted(rows) if rows[key] is not None)
+
+    def count_examples(self, model: str, count: int = 1) -> None:
+        if count:
+            self.put(EXAMPLES, model, (self.get(EXAMPLES, model) or 0) + count)
+
+    def note(self, result: Result) -> None:
+        """Let `recall` see an answer of this batch. The caller of `Pipeline.process` does this."""
+        if result.source is not None and result.body["id"] == result.source.id:
+            self._answers.setdefault(result.source.message.ref, []).append(result)
+
+    def recall(self, kind: type[M], ref: str, start: float = -inf, end: float = inf) -> list[Earlier[M]]:
+        """Answered inputs about one sample or treatment, timed within `start..end`, in arrival order."""
+        found = [] if self._storage is None else self._storage.recall(kind, ref, start, end)
+        for result in self._answers.get(ref, ()):
+            source: Any = result.source
+            if isinstance(source.message, kind) and start <= source.at <= end:
+                found.append(Earlier(source, json.decode(json.encode(result.body))))
+        return found
