@@ -1,0 +1,118 @@
+"""A hematology analyzer: correlated, consistent counts of healthy, sick and returning patients."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from math import exp
+from random import Random
+from typing import Any
+
+from hemogate.simulators.events import Event, Scenario, simulated
+
+SECONDS_PER_SAMPLE = 1.0
+_HISTORY_SAMPLES = 2000
+_CELL_SHARES = {"neut": 58.0, "lymph": 30.0, "mono": 8.0, "eo": 2.7, "baso": 0.7}
+
+# Each illness, with its share of patients and the factors by which it moves values when severe.
+_ILLNESSES: list[tuple[float, dict[str, float]]] = [
+    (0.70, {}),
+    (0.09, {"hgb": 0.5, "mcv": 0.72, "mchc": 0.9, "rdw": 1.6, "plt": 1.5}),  # iron deficiency
+    (0.11, {"wbc": 4.0, "neut": 5.0, "hgb": 0.85}),  # infection
+    (0.05, {"wbc": 0.15, "neut": 0.25, "plt": 0.08, "hgb": 0.55}),  # chemotherapy
+    (0.03, {"mcv": 1.3, "hgb": 0.6, "rdw": 1.5, "plt": 0.6}),  # B12 deficiency
+    (0.02, {"wbc": 12.0, "lymph": 20.0, "plt": 0.3, "hgb": 0.65}),  # leukemia
+]
+
+
+@dataclass(frozen=True)
+class Patient:
+    id: str
+    age_years: int
+    sex: str
+    levels: dict[str, float]
+
+
+def _new_patient(id: str, random: Random) -> Patient:
+    sex = random.choice("FM")
+    size, platelets = random.gauss(), random.gauss()
+    levels = {
+        "hgb": random.gauss(13.3 if sex == "F" else 15.0, 1.0) + 0.3 * size,
+        "mcv": 90 + 4 * size,
+        "mchc": random.gauss(33.7, 0.7),
+        "rdw": 13.2 * exp(random.gauss(0, 0.05) - 0.02 * size),
+        "wbc": 6.9 * exp(random.gauss(0, 0.24) + 0.07 * platelets),
+        "plt": 245 * exp(0.22 * platelets),
+        "mpv": random.gauss(9.8, 0.8) - 0.35 * platelets,
+        **{cell: share * exp(random.gauss(0, 0.25)) for cell, share in _CELL_SHARES.items()},
+    }
+    (illness,) = random.choices([effect for _, effect in _ILLNESSES], [share for share, _ in _ILLNESSES])
+    severity = random.uniform(0.2, 1.1)
+    levels |= {name: levels[name] * factor**severity for name, factor in illness.items()}
+    return Patient(id, random.randint(18, 90), sex, levels)
+
+
+def _measure(levels: dict[str, float], random: Random) -> dict[str, Any]:
+    """Day-to-day and analytical variation, then the indices as an analyzer derives them."""
+    spread = {"hgb": 0.025, "mcv": 0.007, "mchc": 0.008, "rdw": 0.015, "mpv": 0.025}
+    now = {name: level * exp(random.gauss(0, spread.get(name, 0.07))) for name, level in levels.items()}
+    hct = 100 * now["hgb"] / now["mchc"]
+    rbc = 10 * hct / now["mcv"]
+    values = {name: round(now[name], 1) for name in ("hgb", "mcv", "mchc", "rdw", "mpv")}
+    values |= {
+        "wbc": round(now["wbc"], 2),
+        "rbc": round(rbc, 2),
+        "hct": round(hct, 1),
+        "plt": round(now["plt"]),
+    }
+    values["mch"] = round(10 * now["hgb"] / rbc, 1)
+    total = sum(now[cell] for cell in _CELL_SHARES)
+    for cell in _CELL_SHARES:
+        values[f"{cell}_pct"] = round(100 * now[cell] / total, 1)
+        values[f"{cell}_abs"] = round(now["wbc"] * now[cell] / total, 2)
+    return values
+
+
+def _spoil(sample: dict[str, Any], random: Random) -> None:
+    values = sample["values"]
+    match random.randrange(5):
+        case 0:  # g/L, unlabelled
+            values["hgb"] = round(values["hgb"] * 10)
+        case 1:  # a clot
+            values["plt"], values["mpv"], sample["alarms"] = "----", None, ["platelet_clumps"]
+        case 2:  # a failed aspiration
+            sample["values"] = dict.fromkeys(("wbc", "rbc", "hgb", "hct", "plt"), 0)
+        case 3:
+            sample["specimen"], sample["patient_id"] = "control", None
+        case 4:
+            sample["measured_at"] = "yesterday"
+
+
+def _samples(scenario: Scenario, prefix: str, first_offset: float) -> Iterator[Event]:
+    random = Random(f"{prefix}{scenario.seed}")
+    recent: deque[Patient] = deque(maxlen=500)
+    for number in count():
+        if recent and random.random() < 0.3:
+            patient = random.choice(recent)
+        else:
+            recent.append(patient := _new_patient(f"{prefix}P{scenario.seed}-{number}", random))
+        offset = first_offset + number * SECONDS_PER_SAMPLE / scenario.devices
+        sample = {
+            "sample_id": f"{prefix}S{scenario.seed}-{number:07}",
+            "patient_id": patient.id,
+            "measured_at": scenario.time(offset),
+            "age_years": patient.age_years,
+            "sex": patient.sex,
+            "values": _measure(patient.levels, random),
+        }
+        if scenario.faults and random.random() < 0.03:
+            _spoil(sample, random)
+        yield simulated("cbc", f"analyzer-{number % scenario.devices + 1}", offset, **sample)
+
+
+def traffic(scenario: Scenario) -> Iterator[Event]:
+    return _samples(scenario, "", 0)
+
+
+def history(scenario: Scenario) -> Iterator[Event]:
+    return islice(_samples(scenario, "H", -_HISTORY_SAMPLES * SECONDS_PER_SAMPLE), _HISTORY_SAMPLES)
