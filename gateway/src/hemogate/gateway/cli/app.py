@@ -1,0 +1,49 @@
+"""The `hemogate` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from hemogate.gateway.cli import demo, fit, models, replay, run, score, simulate
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (demo.demo, run.run, score.score, fit.fit, simulate.simulate, replay.replay, run.check_config):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hemogate {version('hemogate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Middleware for hematology analyzers and dialysis lines."""
+
+
+def main() -> None:
+    """Run a command. A user's mistake ends in one message and status 1."""
+    try:
+        app()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        sys.exit(f"hemogate: {error.filename}: {error.strerror}" if error.filename else f"hemogate: {error}")
+    except ValueError as error:
+        from hemogate.pipelines.messages import UnusableInput
+
+        if not isinstance(error, UnusableInput):
+            raise
+        sys.exit(f"hemogate: {error}")

@@ -1,0 +1,72 @@
+"""The demo's site: an embedded broker, a gateway with a simulated past, and live simulated devices."""
+
+import asyncio
+import logging
+import socket
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from amqtt.broker import Broker
+
+from hemogate.gateway.cli.demo_view import watch
+from hemogate.gateway.intake.entries import Delivery
+from hemogate.gateway.service import Service
+from hemogate.gateway.settings import Settings, load_settings
+from hemogate.gateway.store.database import settle_simulated
+from hemogate.pipelines.topics import BrokerAddress
+from hemogate.simulators.catalogue import SIMULATORS, find_simulator
+from hemogate.simulators.events import Scenario, at_speed
+from hemogate.simulators.publishing import publish
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+async def run_demo(folder: Path, http: str, duration: float | None) -> None:
+    logging.getLogger("amqtt").setLevel(logging.CRITICAL)
+    logging.getLogger("transitions").setLevel(logging.CRITICAL)
+    bind = f"127.0.0.1:{_free_port()}"
+    settings = load_settings(
+        broker={"url": f"mqtt://{bind}", "protocol": "3.1.1"},
+        store={"data_dir": folder},
+        http={"address": http},
+    )
+    service = Service(settings)
+    service.stop_on_signals()
+    settle_simulated(service.intake.engine.db, True)
+    anonymous = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+    broker = Broker({"listeners": {"default": {"type": "tcp", "bind": bind}}, "plugins": anonymous})
+    await broker.start()
+    if duration is not None:
+        asyncio.get_running_loop().call_later(duration, service.stopping.set)
+    try:
+        async with asyncio.TaskGroup() as group:
+            site = group.create_task(_simulate(service, settings), name="simulators")
+            group.create_task(service.run(), name="gateway")
+            await service.stopping.wait()
+            site.cancel()
+    finally:
+        await broker.shutdown()
+
+
+async def _simulate(service: Service, settings: Settings) -> None:
+    address, site = BrokerAddress.parse(settings.broker.url), settings.site.name
+    start = datetime.now(UTC).replace(microsecond=0)
+    await service.link.subscribed.wait()
+    async with asyncio.TaskGroup() as group:
+        group.create_task(watch(service, address), name="view")
+        for kind, pace in SIMULATORS.items():
+            simulator = find_simulator(kind)
+            scenario = Scenario(start, devices=pace.demo_devices, faults=True)
+            # The past goes straight to the intake, so that there is something to learn from at once.
+            for event in await asyncio.to_thread(list, simulator.history(scenario)):
+                service.intake.submit(
+                    Delivery(event.kind, event.device, event.payload, time.time()), lambda _: None
+                )
+            await service.intake.idle.wait()
+            group.create_task(
+                publish(at_speed(simulator.traffic(scenario), pace.demo_speed), address, site), name=kind
+            )

@@ -1,0 +1,112 @@
+"""`hemogate fit`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hemogate.gateway.cli.options import AsJson, Config
+
+if TYPE_CHECKING:
+    from hemogate.pipelines.study import Study
+
+
+def fit(
+    method: Annotated[str, typer.Argument(help="risk, cutoffs, boosted, hct, jaundice or thyroid.")],
+    file: Annotated[Path, typer.Argument(help="The training rows.")],
+    target: Annotated[str | None, typer.Option(metavar="COL", help="The column to predict.")] = None,
+    features: Annotated[str | None, typer.Option(metavar="A,B", help="The columns to predict from.")] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Rows that share it stay in one fold.")
+    ] = None,
+    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Rows to predict.")] = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Where their predictions go.")
+    ] = None,
+    as_json: AsJson = False,
+    report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a report.")] = None,
+    data_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Register the model there.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    config: Config = None,
+) -> None:
+    """Fit a method, and validate it on held-out rows."""
+    from hemogate.gateway.cli.display import progress_bar
+    from hemogate.gateway.files.reader import column_name, read_table
+    from hemogate.gateway.settings import load_settings
+    from hemogate.pipelines.catalogue import find_study
+    from hemogate.pipelines.messages import UnusableInput
+    from hemogate.pipelines.study import StudyRequest
+
+    if (test is None) != (predictions is None):
+        raise UnusableInput("--test and --predictions go together")
+    run_study, table = find_study(method), read_table(file)
+    with progress_bar() as bar:
+        task = bar.add_task("Fitting", total=1)
+        study = run_study(
+            StudyRequest(
+                table,
+                load_settings(config).pipelines(),
+                target and column_name(target),
+                [column_name(name.strip()) for name in features.split(",")] if features else None,
+                group and column_name(group),
+                None if test is None else read_table(test),
+                seed,
+                lambda step, done: bar.update(task, description=step, completed=done),
+            )
+        )
+    if predictions is not None and study.predictions is not None:
+        study.predictions.to_csv(predictions, index=False)
+    if report is not None:
+        report.write_text(study.report_html(), encoding="utf-8")
+    _print(study, as_json)
+    if data_dir is not None:
+        _register(study, data_dir, simulated="simulated" in table and bool(table["simulated"].any()))
+
+
+def _print(study: "Study", as_json: bool) -> None:
+    from msgspec import json
+
+    from hemogate.gateway.cli.display import print_table
+    from hemogate.pipelines.report import score_rows
+
+    if as_json:
+        document = {
+            "candidates": study.candidates,
+            "chosen": study.chosen,
+            "skilful": study.skilful,
+            **study.details,
+        }
+        print(json.encode(document, enc_hook=lambda number: number.tolist()).decode())
+    else:
+        print_table(score_rows(study.candidates), "Held-out scores")
+        for title, rows in study.details.items():
+            if isinstance(rows, list) and rows and isinstance(rows[0], dict):
+                print_table(rows, title.replace("_", " ").capitalize())
+        print(
+            f"Chosen: {study.chosen}. It {'beats' if study.skilful else 'does not clearly beat'} the trivial model."
+        )
+    for note in study.notes:
+        print(note, file=sys.stderr)
+
+
+def _register(study: "Study", data_dir: Path, simulated: bool) -> None:
+    import time
+    from contextlib import closing
+    from dataclasses import replace
+
+    from hemogate.gateway.store import registry
+    from hemogate.gateway.store.database import open_store, settle_simulated, transaction
+    from hemogate.pipelines.messages import UnusableInput
+
+    if isinstance(study.model, str):
+        raise UnusableInput(f"the model was not registered: {study.model}")
+    candidate = replace(study.model, report_html=study.report_html())
+    with closing(open_store(data_dir)) as db, transaction(db):
+        if settle_simulated(db, simulated) != simulated:
+            raise UnusableInput(f"not registered: {data_dir} would mix simulated and real data")
+        version = registry.add(db, candidate, time.time())
+    print(
+        f"Registered {candidate.name} {version} as a candidate; `hemogate models promote` activates it.",
+        file=sys.stderr,
+    )

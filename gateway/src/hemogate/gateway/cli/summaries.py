@@ -1,0 +1,29 @@
+"""A result in a few columns, for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_SHOWN = (
+    "sample_id",
+    "treatment_id",
+    "decision",
+    "quality",
+    "status",
+    "advice",
+    "hct",
+    "interval",
+    "rbv",
+    "alarms",
+    "reason",
+)
+
+
+def summary(result: Mapping[str, Any]) -> dict[str, Any]:
+    row = {key: result[key] for key in _SHOWN if key in result}
+    if result.get("critical"):
+        row["decision"] += ", CRITICAL"
+    if "risk" in result:
+        row["risk"] = result["risk"]["score"]
+    if "flags" in result:
+        row["flags"] = "; ".join(flag["message"] for flag in result["flags"])
+    return row

@@ -1,0 +1,1 @@
+"""Files as inputs for `score`, `replay` and `fit`."""

@@ -1,0 +1,1 @@
+"""The path of every input, whatever carried it: read, process, commit, acknowledge."""

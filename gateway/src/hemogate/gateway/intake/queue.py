@@ -1,0 +1,119 @@
+"""The event loop's side of the engine: queue deliveries, commit them in batches, then acknowledge."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from hemogate.gateway.intake.engine import Engine
+from hemogate.gateway.intake.entries import Committed, Delivery, Entry
+from hemogate.gateway.intake.reader import Reader
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Acknowledge = Callable[[Entry], None]
+
+MAX_BATCH = 1000
+# Transports stop reading while this much is waiting. Each delivery counts as its bytes and an overhead.
+MAX_WAITING_BYTES = 32 * 1024 * 1024
+_OVERHEAD_BYTES = 2048
+
+
+class Intake:
+    def __init__(self, engine: Engine, reader: Reader) -> None:
+        self.engine = engine
+        self.reader = reader
+        # Called on the loop after each commit.
+        self.listeners: list[Callable[[Committed], None]] = []
+        self.has_room = asyncio.Event()
+        self.idle = asyncio.Event()
+        # Why the latest commit failed, while it is being retried.
+        self.store_error: str | None = None
+        self._queue: deque[tuple[Delivery | Entry, Acknowledge, int]] = deque()
+        self._waiting_bytes = 0
+        self._wake = asyncio.Event()
+        self._worker = ThreadPoolExecutor(1, "engine")
+        self._condenser = ThreadPoolExecutor(1, "condenser")
+        self.has_room.set()
+        self.idle.set()
+
+    def submit(self, delivery: Delivery, acknowledge: Acknowledge) -> None:
+        """Queue a delivery. `acknowledge` is called once it is on disk."""
+        size = len(delivery.payload) + _OVERHEAD_BYTES
+        self._waiting_bytes += size
+        self.idle.clear()
+        if self._waiting_bytes > MAX_WAITING_BYTES:
+            self.has_room.clear()
+        if self.reader.is_bulky(delivery):
+            reading = asyncio.get_running_loop().run_in_executor(self._condenser, self.reader.read, delivery)
+            reading.add_done_callback(lambda read: self._enqueue(read.result(), acknowledge, size))
+        else:
+            self._enqueue(delivery, acknowledge, size)
+
+    async def store(self, delivery: Delivery) -> Entry:
+        """Submit a delivery, and return once it is on disk."""
+        await self.has_room.wait()
+        stored: asyncio.Future[Entry] = asyncio.get_running_loop().create_future()
+        self.submit(delivery, lambda entry: None if stored.done() else stored.set_result(entry))
+        return await stored
+
+    async def call(self, function: Callable[[], T]) -> T:
+        """Run a function on the engine's thread, between batches."""
+        return await asyncio.get_running_loop().run_in_executor(self._worker, function)
+
+    async def run(self) -> None:
+        """Commit whatever is queued, without ever waiting for a batch to fill."""
+        while True:
+            await self._wake.wait()
+            batch = [self._queue.popleft() for _ in range(min(len(self._queue), MAX_BATCH))]
+            if not self._queue:
+                self._wake.clear()
+            committed = await self._commit([item for item, _, _ in batch])
+            for entry, (_, acknowledge, size) in zip(committed.entries, batch, strict=True):
+                acknowledge(entry)
+                self._waiting_bytes -= size
+            self._announce(committed)
+            if self._waiting_bytes <= MAX_WAITING_BYTES // 2:
+                self.has_room.set()
+            if not self._waiting_bytes:
+                self.idle.set()
+
+    async def tick(self) -> None:
+        try:
+            self._announce(await self.call(lambda: self.engine.tick(time.time())))
+        except sqlite3.Error as error:
+            log.error("The store cannot be written: %s", error)
+
+    def close(self) -> None:
+        self._condenser.shutdown(cancel_futures=True)
+        self._worker.shutdown()
+
+    def _enqueue(self, item: Delivery | Entry, acknowledge: Acknowledge, size: int) -> None:
+        self._queue.append((item, acknowledge, size))
+        self._wake.set()
+
+    async def _commit(self, items: list[Delivery | Entry]) -> Committed:
+        def commit() -> Committed:
+            entries = [item if isinstance(item, Entry) else self.reader.read(item) for item in items]
+            return self.engine.commit(entries, time.time())
+
+        while True:
+            try:
+                committed = await self.call(commit)
+            except sqlite3.Error as error:
+                if self.store_error is None:
+                    log.error("The store cannot be written, so inputs wait unacknowledged: %s", error)
+                self.store_error = str(error)
+                await asyncio.sleep(1)
+            else:
+                self.store_error = None
+                return committed
+
+    def _announce(self, committed: Committed) -> None:
+        for listener in self.listeners:
+            listener(committed)

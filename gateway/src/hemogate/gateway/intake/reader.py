@@ -1,0 +1,79 @@
+"""Reading a delivery: its identity, and its validated message or the reason why it has none."""
+
+from collections.abc import Iterable
+from datetime import tzinfo
+from hashlib import sha256
+
+from msgspec import DecodeError, ValidationError, json
+
+from hemogate.gateway.intake.entries import Delivery, Entry
+from hemogate.pipelines.messages import Input, Message
+from hemogate.pipelines.payloads import parse
+
+MAX_DEVICE_LENGTH = 100
+# Of a payload that is refused for its size, this much is kept.
+MAX_KEPT_BYTES = 1024 * 1024
+
+_canonical = json.Encoder(order="sorted").encode
+
+
+def _identity(kind: str, device: str, content: bytes) -> str:
+    return sha256(f"{kind}\0{device}\0".encode() + content).hexdigest()[:32]
+
+
+class Reader:
+    def __init__(self, kinds: Iterable[type[Message]], timezone: tzinfo | None) -> None:
+        self.kinds = {kind.kind: kind for kind in kinds}
+        self._timezone = timezone
+
+    def is_bulky(self, delivery: Delivery) -> bool:
+        kind = self.kinds.get(delivery.kind)
+        return kind is not None and kind.bulky
+
+    def read(self, delivery: Delivery) -> Entry:
+        """Never raises: whatever a device sends gets an entry."""
+        try:
+            return self._read(delivery)
+        except ValidationError as error:
+            reason = f"invalid {delivery.kind}: {error}"
+        except (DecodeError, UnicodeError) as error:
+            reason = f"not JSON: {error}"
+        except RecursionError:
+            reason = "the JSON is nested too deeply"
+        except (ValueError, OverflowError) as error:
+            reason = str(error)
+        except Exception as error:
+            reason = f"hemogate could not read this message ({type(error).__name__})"
+        id = _identity(delivery.kind, delivery.device, delivery.payload)
+        kept = b"" if self.is_bulky(delivery) else delivery.payload[:MAX_KEPT_BYTES]
+        kind, device = delivery.kind[:MAX_DEVICE_LENGTH], delivery.device[:MAX_DEVICE_LENGTH] or "unknown"
+        return Entry(id, kind, device, kept, delivery.received_at, delivery.raw, reason=reason[:500])
+
+    def _read(self, delivery: Delivery) -> Entry:
+        payload, device = delivery.payload, delivery.device
+        if delivery.problem is not None:
+            raise ValueError(delivery.problem)
+        kind = self.kinds.get(delivery.kind)
+        if kind is None or (kind.operator_only and not delivery.from_operator):
+            known = ", ".join(name for name, kind in self.kinds.items() if not kind.operator_only)
+            raise ValueError(f"unknown kind {delivery.kind[:50]!r}; the kinds are {known}")
+        if not 0 < len(device) <= MAX_DEVICE_LENGTH:
+            raise ValueError(f"the topic must end in a device name of 1 to {MAX_DEVICE_LENGTH} characters")
+        if len(payload) > kind.max_bytes:
+            raise ValueError(f"the payload has {len(payload):,} bytes, and the limit is {kind.max_bytes:,}")
+        payload = payload.removeprefix(b"\xef\xbb\xbf")
+        document = json.decode(payload)
+        message = parse(document, kind)
+        # Hashing a canonical form makes spacing and key order irrelevant.
+        id = _identity(delivery.kind, device, _canonical(document))
+        if kind.bulky:
+            message = message.condense()
+            payload = json.encode(message)
+        at = 0.0
+        if (time := message.time) is not None:
+            at = (time if time.tzinfo else time.replace(tzinfo=self._timezone)).timestamp()
+        item = Input(id, device, at, delivery.received_at, message)
+        return Entry(
+            id, delivery.kind, device, payload, delivery.received_at, delivery.raw,
+            item, None, message.ref, at, message.subject,
+        )  # fmt: skip

@@ -1,0 +1,194 @@
+"""One connection to the broker: paho speaks the protocol, and asyncio owns the socket.
+
+paho reads a packet in three system calls and writes each in one. Giving it a buffer in place of a socket
+lets a whole batch cross in one call each way. A new connection gets a new paho client, so nothing meant
+for an earlier one can be sent on it.
+"""
+
+import asyncio
+import io
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from hemogate.pipelines.topics import BrokerAddress
+
+# The broker may send this many inputs before the first is acknowledged. It bounds the batches of a backlog.
+RECEIVE_MAXIMUM = 10_000
+MAX_WINDOW = 1000
+TIMEOUT_SECONDS = 10
+_NEVER_EXPIRES = 0xFFFFFFFF
+
+
+class Refused(ConnectionError):
+    """The broker said no, and the text is its reason."""
+
+
+class _Buffers:
+    """What paho takes for a socket."""
+
+    def __init__(self) -> None:
+        self.inbound = io.BytesIO()
+        self.outbound = bytearray()
+        self.closed = False
+
+    def recv(self, size: int) -> bytes:
+        if data := self.inbound.read(size):
+            return data
+        raise BlockingIOError
+
+    def send(self, data: bytes) -> int:
+        self.outbound += data
+        return len(data)
+
+    def close(self) -> None:
+        self.closed = True
+
+    def setblocking(self, flag: bool) -> None:
+        pass
+
+
+class _Client(paho.Client):
+    buffers: _Buffers
+
+    def _create_socket(self) -> Any:
+        return self.buffers
+
+
+class Connection(asyncio.Protocol):
+    """Set `on_message` and `on_published` before `open`. `closed` ends with the reason."""
+
+    def __init__(self, client_id: str, version_5: bool) -> None:
+        self.on_message: Callable[[str, bytes, int], None] = lambda topic, payload, packet_id: None
+        self.on_published: Callable[[int], None] = lambda packet_id: None
+        self._loop = asyncio.get_running_loop()
+        self.closed: asyncio.Future[ConnectionError] = self._loop.create_future()
+        # How many publications may be unconfirmed. paho ignores the broker's Receive Maximum.
+        self.window = MAX_WINDOW
+        self._version_5 = version_5
+        self._reply: asyncio.Future[None] = self._loop.create_future()
+        self._transport: asyncio.Transport | None = None
+        self._buffers = _Buffers()
+        client = self._client = _Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if version_5 else False,
+            protocol=paho.MQTTv5 if version_5 else paho.MQTTv311,
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        client.buffers = self._buffers
+        client.max_inflight_messages_set(0)
+        client.on_connect = self._connected
+        client.on_subscribe = lambda _, __, ___, reasons, ____: self._replied("the subscription", reasons[0])
+        client.on_message = lambda _, __, m: self.on_message(m.topic, bytes(m.payload), m.mid if m.qos else 0)
+        client.on_publish = self._published
+        client.on_disconnect = lambda _, __, ___, reason, ____: self._end(
+            ConnectionError(f"disconnected: {reason}")
+        )
+        client.on_socket_register_write = lambda *_: self._flush_soon()
+
+    async def open(
+        self,
+        address: BrokerAddress,
+        keepalive_seconds: int,
+        will: tuple[str, bytes],
+        tls: ssl.SSLContext | None,
+    ) -> None:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            await self._loop.create_connection(lambda: self, address.host, address.port, ssl=tls)
+            if address.username:
+                self._client.username_pw_set(address.username, address.password)
+            self._client.will_set(*will, qos=1, retain=True)
+            options: dict[str, Any] = {}
+            if self._version_5:
+                properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+                properties.SessionExpiryInterval = _NEVER_EXPIRES
+                properties.ReceiveMaximum = RECEIVE_MAXIMUM
+                options = {"clean_start": False, "properties": properties}
+            self._client.connect(address.host, address.port, keepalive_seconds, **options)
+            await self._await_reply()
+
+    async def subscribe(self, topic_filter: str) -> None:
+        self._client.subscribe(topic_filter, qos=1)
+        await self._await_reply()
+
+    def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> int:
+        return self._client.publish(topic, payload, qos=1, retain=retain).mid
+
+    def acknowledge(self, packet_id: int) -> None:
+        self._client.ack(packet_id, 1)
+
+    def keep_alive(self) -> None:
+        self._client.loop_misc()
+
+    def set_reading(self, reading: bool) -> None:
+        if self._transport is not None and not self.closed.done():
+            (self._transport.resume_reading if reading else self._transport.pause_reading)()
+
+    async def disconnect(self) -> None:
+        """Send what is queued and say goodbye, so that the broker drops the will."""
+        self._client.disconnect()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.shield(self.closed), 2)
+
+    def abort(self) -> None:
+        if self._transport is not None:
+            self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = transport  # type: ignore[assignment]
+
+    def data_received(self, data: bytes) -> None:
+        inbound = self._buffers.inbound = io.BytesIO(data)
+        while inbound.tell() < len(data) and not self._buffers.closed and not self.closed.done():
+            self._client.loop_read()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._end(ConnectionError(str(error or "the broker closed the connection")))
+
+    def _flush_soon(self) -> None:
+        self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self._client.loop_write()
+        data, self._buffers.outbound = self._buffers.outbound, bytearray()
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.write(data)
+
+    def _connected(self, _: Any, __: Any, ___: Any, reason: Any, properties: Any) -> None:
+        self.window = min(MAX_WINDOW, getattr(properties, "ReceiveMaximum", MAX_WINDOW))
+        self._replied("the connection", reason)
+
+    def _published(self, _: Any, __: Any, packet_id: int, reason: Any, ___: Any) -> None:
+        if reason.is_failure:
+            self._end(Refused(f"the broker refused a result: {reason}"))
+        elif not self.closed.done():
+            self.on_published(packet_id)
+
+    def _replied(self, request: str, reason: Any) -> None:
+        if reason.is_failure:
+            self._end(Refused(f"the broker refused {request}: {reason}"))
+        elif not self._reply.done():
+            self._reply.set_result(None)
+
+    async def _await_reply(self) -> None:
+        either: list[asyncio.Future[Any]] = [self._reply, self.closed]
+        await asyncio.wait(either, timeout=TIMEOUT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        if self.closed.done():
+            raise self.closed.result()
+        if not self._reply.done():
+            raise ConnectionError("the broker does not answer")
+        self._reply = self._loop.create_future()
+
+    def _end(self, reason: ConnectionError) -> None:
+        if not self.closed.done():
+            self.closed.set_result(reason)
+            if self._transport is not None:
+                self._loop.call_soon(self._transport.close)

@@ -1,0 +1,1 @@
+"""Batch refits: when they are due, and the process that runs them."""

@@ -1,0 +1,80 @@
+"""One refit, from a snapshot to an outcome. `main` is the refit process."""
+
+import os
+import pickle
+import sqlite3
+import sys
+import threading
+import traceback
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from hemogate.gateway.intake.models import learner_for
+from hemogate.gateway.store import registry
+from hemogate.gateway.store.database import open_reader
+from hemogate.gateway.store.storage import SqliteStorage
+from hemogate.pipelines.catalogue import PipelineSettings, build_pipelines
+from hemogate.pipelines.interface import Candidate, Learner, NotEnoughData
+from hemogate.pipelines.state import State
+
+
+@dataclass(frozen=True)
+class Job:
+    data_dir: Path
+    settings: PipelineSettings
+    name: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Fitted:
+    candidate: Candidate
+    # The active version that it was compared with.
+    rival: int | None
+
+
+@dataclass(frozen=True)
+class NotFitted:
+    outcome: Literal["waiting", "failed"]
+    detail: str
+
+
+def refit(db: sqlite3.Connection, learner: Learner, name: str, seed: int) -> Fitted | NotFitted:
+    try:
+        # The snapshot ends before the fit, since an open one keeps the write-ahead log from being reused.
+        db.execute("BEGIN")
+        with db:
+            rival, active = registry.active_version(db, name), None
+            if rival is not None:
+                with suppress(registry.DamagedModel):
+                    active = registry.artifact(db, name, rival)
+            examples = learner.examples(State(SqliteStorage(db)), name)
+        return Fitted(learner.refit(name, examples, active, seed), rival)
+    except NotEnoughData as error:
+        return NotFitted("waiting", str(error))
+    except Exception as error:
+        # The exception's text is left out, since it may quote a patient's data.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return NotFitted(
+            "failed", f"{type(error).__name__} in {place.name}, {Path(place.filename).name}:{place.lineno}"
+        )
+
+
+def _exit_with_gateway() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def main() -> None:
+    """The job comes on standard input, which the gateway holds open for as long as it lives."""
+    job: Job = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_exit_with_gateway, daemon=True).start()
+    if hasattr(os, "nice"):
+        os.nice(15)
+    # Whatever a library prints must not mix with the outcome.
+    with os.fdopen(os.dup(1), "wb") as outcome, closing(open_reader(job.data_dir)) as db:
+        os.dup2(2, 1)
+        learner = learner_for(build_pipelines(job.settings), job.name)
+        pickle.dump(refit(db, learner, job.name, job.seed), outcome)

@@ -1,0 +1,72 @@
+"""Which refits are due, and what becomes of their candidates. All of it runs on the engine's thread."""
+
+from dataclasses import dataclass
+
+from hemogate.gateway.intake.engine import Engine
+from hemogate.gateway.intake.models import learner_for
+from hemogate.gateway.refits.job import Fitted, NotFitted
+from hemogate.gateway.refits.settings import RefitSettings
+from hemogate.gateway.store import registry
+from hemogate.gateway.store.database import transaction
+from hemogate.gateway.store.storage import SqliteStorage
+from hemogate.pipelines.state import EXAMPLES, State
+
+OUTCOMES = ("promoted", "proposed", "kept_active", "waiting", "failed")
+
+
+@dataclass(frozen=True)
+class Due:
+    name: str
+    examples: int
+    examples_before: int
+
+
+def due(engine: Engine, settings: RefitSettings, now: float) -> list[Due]:
+    """The models to refit, the longest waiting first."""
+    attempts = {
+        row[0]: row[1:]
+        for row in engine.db.execute("SELECT name, examples, attempted_at, outcome FROM refits")
+    }
+    found = []
+    for name, examples in State(SqliteStorage(engine.db)).scan(EXAMPLES):
+        before, attempted_at, outcome = attempts.get(name, (0, 0.0, None))
+        waited = abs(now - attempted_at)
+        # A refit still "running" here was cut off with its gateway.
+        by_amount = (
+            examples - before >= learner_for(engine.pipelines, name).refit_after or outcome == "running"
+        )
+        by_time = (
+            outcome is not None
+            and waited >= settings.interval_seconds
+            and (examples > before or outcome == "failed")
+        )
+        if (by_amount and waited >= settings.min_gap_seconds) or by_time:
+            found.append((attempted_at, Due(name, examples, before)))
+    return [job for _, job in sorted(found, key=lambda pair: pair[0])]
+
+
+def begin(engine: Engine, job: Due, now: float) -> None:
+    engine.db.execute(
+        "INSERT OR REPLACE INTO refits VALUES (?, ?, ?, 'running', '')", (job.name, job.examples, now)
+    )
+
+
+def finish(engine: Engine, name: str, fit: Fitted | NotFitted, now: float) -> tuple[str, str]:
+    """Register a candidate, and promote it if it may be. Returns one of `OUTCOMES`, and a detail."""
+    db = engine.db
+    outcome: str
+    with transaction(db):
+        if isinstance(fit, NotFitted):
+            outcome, detail = fit.outcome, fit.detail
+        else:
+            # If someone changed the active model meanwhile, the comparison no longer holds.
+            wins = fit.candidate.better and fit.rival == registry.active_version(db, name)
+            needs_approval = learner_for(engine.pipelines, name).needs_approval
+            version = registry.add(db, fit.candidate, now, proposed=wins and needs_approval)
+            outcome = "kept_active" if not wins else "proposed" if needs_approval else "promoted"
+            detail = f"version {version}"
+            if outcome == "promoted":
+                registry.promote(db, name, version, "refit", now)
+        db.execute("UPDATE refits SET outcome = ?, detail = ? WHERE name = ?", (outcome, detail, name))
+    engine.models.reload()
+    return outcome, detail

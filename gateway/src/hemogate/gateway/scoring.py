@@ -1,0 +1,67 @@
+"""The pipelines on recorded inputs: the gateway's own engine, on a scratch store."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from hemogate.gateway.intake.engine import Engine
+from hemogate.gateway.intake.entries import Delivery
+from hemogate.gateway.intake.models import learner_for
+from hemogate.gateway.intake.reader import Reader
+from hemogate.gateway.refits import ledger
+from hemogate.gateway.refits.job import refit
+from hemogate.gateway.refits.settings import RefitSettings
+from hemogate.gateway.settings import Settings
+from hemogate.gateway.store import journal
+from hemogate.gateway.store.database import open_reader, open_scratch, transaction
+from hemogate.pipelines.catalogue import build_pipelines
+
+BATCH = 1000
+
+
+def score(
+    deliveries: Iterable[Delivery], settings: Settings, data_dir: Path | None = None
+) -> Iterator[bytes]:
+    """Each measurement's answer as JSON, in input order. A repeated input gets its answer again.
+
+    With `data_dir` it uses that store's models and statistics. Without, it learns as it goes.
+    """
+    with closing(open_scratch()) as db:
+        engine = Engine(db, build_pipelines(settings))
+        if data_dir is not None:
+            _copy_learning(data_dir, engine)
+        reader = Reader(engine.kinds, settings.site.timezone)
+        remaining = iter(deliveries)
+        while batch := list(islice(remaining, BATCH)):
+            if data_dir is None:
+                _refit_due(engine)
+            committed = engine.commit([reader.read(delivery) for delivery in batch], batch[-1].received_at)
+            answers = {out.input_seq: out.payload for out in reversed(committed.results)}
+            for entry in committed.entries:
+                if answer := answers.get(entry.seq) or journal.answer_to(db, entry.seq):
+                    yield answer
+
+
+def _copy_learning(data_dir: Path, engine: Engine) -> None:
+    site_wide = [table.name for pipeline in engine.pipelines for table in pipeline.tables if table.site_wide]
+    wanted = {
+        "meta": ("key = ?", ["simulated"]),
+        "models": ("status = ?", ["active"]),
+        "state": (f"space IN ({','.join('?' * len(site_wide))})", site_wide),
+    }
+    with closing(open_reader(data_dir)) as source, transaction(engine.db):
+        for table, (condition, values) in wanted.items():
+            rows = source.execute(f"SELECT * FROM {table} WHERE {condition}", values)
+            engine.db.executemany(
+                f"INSERT INTO {table} VALUES ({','.join('?' * len(rows.description))})", rows
+            )
+
+
+def _refit_due(engine: Engine) -> None:
+    """Refit whenever the examples have grown fourfold, so that refits cost a fixed share of the work."""
+    for job in ledger.due(engine, RefitSettings(min_gap_seconds=0), now=0):
+        learner = learner_for(engine.pipelines, job.name)
+        if job.examples >= 4 * job.examples_before and not learner.needs_approval:
+            ledger.begin(engine, job, 0)
+            ledger.finish(engine, job.name, refit(engine.db, learner, job.name, job.examples), 0)

@@ -1,0 +1,89 @@
+"""The running gateway: its parts, their tasks, and the order in which they stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+from contextlib import suppress
+
+from hemogate.gateway.health import Health
+from hemogate.gateway.intake.engine import Engine
+from hemogate.gateway.intake.queue import Intake
+from hemogate.gateway.intake.reader import Reader
+from hemogate.gateway.mqtt.link import Link
+from hemogate.gateway.refits.scheduler import Scheduler
+from hemogate.gateway.settings import Settings
+from hemogate.gateway.store.database import open_reader, open_store
+from hemogate.gateway.web.server import WebServer
+from hemogate.pipelines.catalogue import build_pipelines
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 10
+
+
+class Service:
+    """Build it inside a running event loop. All state is in the store, so recovery is opening it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.stopping = asyncio.Event()
+        data_dir = settings.store.data_dir
+        engine = Engine(open_store(data_dir), build_pipelines(settings))
+        engine.models.current()
+        # For short reads on the event loop.
+        self.reader_db = open_reader(data_dir)
+        self.intake = Intake(engine, Reader(engine.kinds, settings.site.timezone))
+        self.link = Link(settings.broker, settings.site.name, self.intake, self.reader_db)
+        self.scheduler = Scheduler(self.intake, settings.refit, settings.pipelines(), data_dir)
+        self.health = Health(self.intake, self.link)
+        self.web = WebServer(self)
+
+    def stop_on_signals(self) -> None:
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self.stopping.set)
+
+    async def run(self) -> None:
+        """Serve until `stopping` is set, then drain."""
+        log.info(
+            "Site %s, data in %s, HTTP at %s",
+            self.settings.site.name,
+            self.settings.store.data_dir,
+            self.web.url,
+        )
+        # The libraries' objects live for good, and scanning them would pause the stream.
+        gc.freeze()
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self.web.run(), name="web")
+                parts = {
+                    "intake": self.intake.run(),
+                    "mqtt": self.link.run(),
+                    "refits": self.scheduler.run(),
+                    "health": self.health.run(),
+                    "clock": self._tick(),
+                }
+                tasks = [group.create_task(part, name=name) for name, part in parts.items()]
+                await self.stopping.wait()
+                await self._drain()
+                self.web.stop()
+                for task in tasks:
+                    task.cancel()
+        finally:
+            self.intake.close()
+            self.reader_db.close()
+            self.intake.engine.db.close()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            # Behind a backlog, a device only seems silent.
+            if self.intake.idle.is_set():
+                await self.intake.tick()
+
+    async def _drain(self) -> None:
+        self.link.stop_accepting()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.intake.idle.wait(), DRAIN_SECONDS)
+        await self.link.close(DRAIN_SECONDS)

@@ -1,0 +1,80 @@
+"""Settings: defaults, then a TOML file, then `HEMOGATE_SECTION__KEY` variables, then flags."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, InitSettingsSource, SettingsConfigDict
+
+from hemogate.gateway.mqtt.settings import BrokerSettings
+from hemogate.gateway.refits.settings import RefitSettings
+from hemogate.gateway.store.settings import StoreSettings
+from hemogate.gateway.web.settings import HttpSettings
+from hemogate.pipelines.catalogue import PipelineSettings
+from hemogate.pipelines.interface import Section
+from hemogate.pipelines.messages import UnusableInput
+
+
+class SiteSettings(Section):
+    name: str = Field("main", pattern=r"^[\w.-]{1,64}$")
+    # For times that come without a zone. The default is this machine's.
+    timezone: ZoneInfo | None = None
+
+
+class Settings(BaseSettings, PipelineSettings):
+    model_config = SettingsConfigDict(env_prefix="HEMOGATE_", env_nested_delimiter="__", extra="forbid")
+
+    site: SiteSettings = SiteSettings()
+    broker: BrokerSettings = BrokerSettings()
+    store: StoreSettings = StoreSettings()
+    http: HttpSettings = HttpSettings()
+    refit: RefitSettings = RefitSettings()
+
+    def pipelines(self) -> PipelineSettings:
+        return PipelineSettings(**{name: getattr(self, name) for name in PipelineSettings.model_fields})
+
+
+def load_settings(file: Path | None = None, **flags: dict[str, Any]) -> Settings:
+    """`flags` holds a mapping per section; a flag that is None was not given."""
+    for variable in os.environ:
+        section, nested, _ = variable.removeprefix("HEMOGATE_").partition("__")
+        if variable.startswith("HEMOGATE_") and nested and section.lower() not in Settings.model_fields:
+            raise UnusableInput(f"{variable}: there is no section [{section.lower()}]")
+    try:
+        from_file = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
+    except ValueError as error:
+        raise UnusableInput(f"{file}: {error}") from None
+    given = {
+        section: {key: value for key, value in values.items() if value is not None}
+        for section, values in flags.items()
+    }
+    sources = (
+        InitSettingsSource(Settings, given),
+        EnvSettingsSource(Settings),
+        InitSettingsSource(Settings, from_file),
+    )
+
+    class Layered(Settings):
+        @classmethod
+        def settings_customise_sources(cls, *_: Any, **__: Any) -> Any:
+            return sources
+
+    try:
+        return Layered()
+    except ValidationError as error:
+        # The offending value is left out, since it may be a secret.
+        problems = (
+            f"{'.'.join(map(str, problem['loc']))}: "
+            + (
+                "unknown key"
+                if problem["type"] == "extra_forbidden"
+                else problem["msg"].removeprefix("Value error, ")
+            )
+            for problem in error.errors()
+        )
+        raise UnusableInput("; ".join(problems)) from None
+    except ValueError as error:
+        raise UnusableInput(f"a HEMOGATE_ variable is malformed: {error}") from None

@@ -1,0 +1,1 @@
+"""The data folder: one SQLite database with inputs, results, state and models."""

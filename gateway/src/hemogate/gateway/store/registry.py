@@ -1,0 +1,128 @@
+"""Model versions, their promotion and rollback. Functions that write run in the caller's transaction."""
+
+import hashlib
+import io
+import sqlite3
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec import json
+
+from hemogate.pipelines.interface import Artifact, Candidate
+from hemogate.pipelines.messages import UnusableInput
+
+
+class DamagedModel(UnusableInput):
+    pass
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    version: int
+    status: str
+    created_at: float
+    scores: dict[str, Any]
+
+
+def _checksum(meta: str, arrays: bytes) -> str:
+    return hashlib.sha256(meta.encode() + arrays).hexdigest()
+
+
+def _json(value: Any) -> str:
+    return json.encode(value, enc_hook=lambda number: number.tolist()).decode()
+
+
+def add(db: sqlite3.Connection, candidate: Candidate, now: float, *, proposed: bool = False) -> int:
+    """Store a new version, and return its number. A proposal takes the place of the one before it."""
+    name = candidate.name
+    version: int = db.execute(
+        "SELECT coalesce(max(version), 0) + 1 FROM models WHERE name = ?", (name,)
+    ).fetchone()[0]
+    packed = io.BytesIO()
+    np.savez(packed, allow_pickle=False, **candidate.artifact.arrays)
+    meta, arrays = _json(candidate.artifact.meta), packed.getvalue()
+    if proposed:
+        db.execute("UPDATE models SET status = 'candidate' WHERE name = ? AND status = 'proposed'", (name,))
+    db.execute(
+        "INSERT INTO models VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?, ?)",
+        (name, version, "proposed" if proposed else "candidate", now, _json(candidate.scores), meta,
+         _checksum(meta, arrays), arrays, candidate.report_html),
+    )  # fmt: skip
+    return version
+
+
+def versions(db: sqlite3.Connection, name: str | None = None) -> list[Version]:
+    query = """SELECT name, version, status, created_at, scores FROM models
+               WHERE name = coalesce(?, name) ORDER BY name, version"""
+    return [
+        Version(row[0], row[1], row[2], row[3], json.decode(row[4])) for row in db.execute(query, (name,))
+    ]
+
+
+def in_use(db: sqlite3.Connection) -> list[tuple[str, int, str]]:
+    """Name, version and status of each active model and each proposal."""
+    return db.execute(
+        "SELECT name, version, status FROM models WHERE status IN ('active', 'proposed')"
+    ).fetchall()
+
+
+def active_version(db: sqlite3.Connection, name: str) -> int | None:
+    row = db.execute("SELECT version FROM models WHERE name = ? AND status = 'active'", (name,)).fetchone()
+    return None if row is None else int(row[0])
+
+
+def _fields(db: sqlite3.Connection, name: str, version: int, columns: str) -> tuple[Any, ...]:
+    row = db.execute(
+        f"SELECT {columns} FROM models WHERE name = ? AND version = ?", (name, version)
+    ).fetchone()
+    if row is None:
+        raise UnusableInput(f"there is no version {version} of the model {name!r}")
+    return tuple(row)
+
+
+def artifact(db: sqlite3.Connection, name: str, version: int) -> Artifact:
+    meta, arrays, checksum = _fields(db, name, version, "meta, CAST(arrays AS BLOB), checksum")
+    if _checksum(meta, arrays) != checksum:
+        raise DamagedModel(f"version {version} of the model {name!r} is damaged")
+    return Artifact(dict(np.load(io.BytesIO(arrays), allow_pickle=False)), json.decode(meta))
+
+
+def report_html(db: sqlite3.Connection, name: str, version: int) -> str | None:
+    report: str | None = _fields(db, name, version, "report_html")[0]
+    return report
+
+
+def promote(db: sqlite3.Connection, name: str, version: int, author: str, now: float) -> None:
+    artifact(db, name, version)
+    if (replaced := active_version(db, name)) == version:
+        raise UnusableInput(f"version {version} of {name!r} is already active")
+    db.execute("UPDATE models SET status = 'retired' WHERE name = ? AND status = 'active'", (name,))
+    db.execute(
+        "UPDATE models SET status = 'active', replaced = ? WHERE name = ? AND version = ?",
+        (replaced, name, version),
+    )
+    record(db, now, author, "promote", f"{name} {version}")
+
+
+def rollback(db: sqlite3.Connection, name: str, author: str, now: float) -> int | None:
+    """Undo the latest promotion. Returns the version that is active again, if there was one."""
+    if (current := active_version(db, name)) is None:
+        raise UnusableInput(f"the model {name!r} has no active version")
+    restored: int | None = _fields(db, name, current, "replaced")[0]
+    db.execute("UPDATE models SET status = 'rolled_back' WHERE name = ? AND version = ?", (name, current))
+    # A version that was itself rolled back does not return this way.
+    db.execute(
+        "UPDATE models SET status = 'active' WHERE name = ? AND version = ? AND status = 'retired'",
+        (name, restored),
+    )
+    record(db, now, author, "rollback", f"{name} {current}")
+    return active_version(db, name)
+
+
+def record(db: sqlite3.Connection, now: float, author: str, action: str, target: str) -> None:
+    """Add a line to the audit trail."""
+    db.execute(
+        "INSERT INTO audit (at, author, action, target) VALUES (?, ?, ?, ?)", (now, author, action, target)
+    )

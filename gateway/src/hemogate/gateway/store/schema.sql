@@ -1,0 +1,72 @@
+-- Format 1. Times are Unix seconds.
+
+CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE TABLE inputs (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL,           -- a hash of kind, device and payload
+    kind TEXT NOT NULL,
+    device TEXT NOT NULL,
+    ref TEXT NOT NULL,          -- the sample or treatment; empty if unreadable
+    at REAL NOT NULL,           -- by the sender's clock; 0 if unknown
+    subject TEXT,               -- the patient
+    received_at REAL NOT NULL,
+    outcome TEXT NOT NULL,      -- accepted, isolated or rejected
+    payload BLOB NOT NULL,
+    raw BLOB                    -- the analyzer's own bytes, where the payload was translated from them
+);
+-- Equal content has an equal ref and time, so this finds duplicates. Unlike an index on the hash alone,
+-- it grows at a few places, which keeps commits small in a large store.
+CREATE UNIQUE INDEX inputs_by_ref ON inputs (ref, at, id);
+
+CREATE TABLE results (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, since outboxes count by it
+    input INTEGER,                          -- null for what follows from time alone
+    kind TEXT NOT NULL,
+    device TEXT NOT NULL,
+    made_at REAL NOT NULL,
+    payload BLOB NOT NULL
+);
+CREATE INDEX results_by_input ON results (input);
+
+-- Each destination has confirmed every result up to its position. The rest is its outbox.
+CREATE TABLE outboxes (destination TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE state (
+    space TEXT NOT NULL,
+    key TEXT NOT NULL,
+    subject TEXT,
+    touched_at REAL,
+    value BLOB NOT NULL,        -- MessagePack
+    UNIQUE (space, key)
+);
+
+CREATE TABLE models (
+    name TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    status TEXT NOT NULL,       -- candidate, proposed, active, retired or rolled_back
+    replaced INTEGER,           -- the version that was active before this one
+    created_at REAL NOT NULL,
+    scores TEXT NOT NULL,       -- JSON
+    meta TEXT NOT NULL,         -- JSON
+    checksum TEXT NOT NULL,     -- SHA-256 of meta and arrays
+    arrays BLOB NOT NULL,       -- NumPy .npz, without pickles
+    report_html TEXT,
+    PRIMARY KEY (name, version)
+);
+
+CREATE TABLE refits (
+    name TEXT PRIMARY KEY,
+    examples INTEGER NOT NULL,  -- how many there were at the latest attempt
+    attempted_at REAL NOT NULL,
+    outcome TEXT NOT NULL,
+    detail TEXT NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE audit (
+    seq INTEGER PRIMARY KEY,
+    at REAL NOT NULL,
+    author TEXT NOT NULL,
+    action TEXT NOT NULL,
+    target TEXT NOT NULL
+);
