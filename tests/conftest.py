@@ -1,0 +1,35 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.processes import Gateway, Mosquitto
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not (folder := os.environ.get("HEMOGATE_TEST_DATA")):
+        pytest.skip("HEMOGATE_TEST_DATA does not name a folder of the public data sets")
+    return Path(folder)
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path / "broker") as running:
+        yield running
+
+
+@pytest.fixture
+def start_gateway(broker, tmp_path):
+    """Starts `hemogate run` on the test's broker and data folder, and waits until it is ready."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(
+            Gateway(broker.url, tmp_path / "data", *arguments, **options)
+        )

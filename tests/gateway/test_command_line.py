@@ -1,0 +1,49 @@
+import json
+import re
+
+import pytest
+
+from tests.support.processes import hemogate
+
+
+def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
+    from hemogate.gateway.settings import load_settings
+
+    file = tmp_path / "site.toml"
+    file.write_text(
+        '[site]\nname = "file"\n[risk]\nmemory = 500\nwarm_up = 50\n[cbc.critical_low]\nhgb = 6.5'
+    )
+    monkeypatch.setenv("HEMOGATE_SITE__NAME", "environment")
+    monkeypatch.setenv("HEMOGATE_RISK__MEMORY", "900")
+    settings = load_settings(file, site={"name": "flag", "timezone": None})
+    assert (settings.site.name, settings.risk.memory, settings.risk.warm_up) == ("flag", 900, 50)
+    assert (settings.cbc.critical_low["hgb"], settings.cbc.critical_low["plt"]) == (6.5, 20)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "cause"),
+    [
+        (["check-config"], {"HEMOGATE_RISK__MEMROY": "5"}, "risk.memroy: unknown key"),
+        (["check-config"], {"HEMOGATE_RSK__MEMORY": "5"}, "no section [rsk]"),
+        (["check-config"], {"HEMOGATE_CBC__CRITICAL_LOW__HGB": "70"}, "not a possible HGB in g/dL"),
+        (["check-config", "--config", "absent.toml"], {}, "absent.toml"),
+        (["run", "--broker", "localhost"], {}, "mqtt://HOST:PORT"),
+        (["score", "absent.csv"], {}, "absent.csv"),
+        (["fit", "magic", "absent.csv"], {}, "unknown method"),
+        (["models", "list", "--data-dir", "absent"], {}, "holds no hemogate store"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(arguments, env, cause):
+    (line,) = hemogate(*arguments, env=env, status=1).stderr.splitlines()
+    assert cause in line
+
+
+def test_check_config_hides_a_password():
+    printed = hemogate("check-config", env={"HEMOGATE_BROKER__URL": "mqtt://lab:hunter2@127.0.0.1"}).stdout
+    assert "hunter2" not in printed and json.loads(printed)["site"]["name"] == "main"
+
+
+def test_the_demo_shows_flags_and_hematocrit():
+    shown = hemogate("demo", "--duration", 25).stdout
+    assert re.search(r"(review|hold).*(below|above|HGB|PLT)", shown)
+    assert re.search(r"line-\d.* ok +\d\d\.?\d*", shown)

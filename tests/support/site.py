@@ -1,0 +1,82 @@
+"""The gateway's engine in the test's own process, and inputs to give it."""
+
+import json
+from datetime import UTC, datetime
+from itertools import islice
+
+from hemogate.gateway.intake.engine import Engine
+from hemogate.gateway.intake.entries import Delivery
+from hemogate.gateway.intake.models import learner_for
+from hemogate.gateway.intake.reader import Reader
+from hemogate.gateway.refits import job, ledger
+from hemogate.gateway.refits.settings import RefitSettings
+from hemogate.gateway.store import registry
+from hemogate.gateway.store.database import open_scratch, open_store
+from hemogate.pipelines.catalogue import PipelineSettings, build_pipelines
+from hemogate.simulators.catalogue import find_simulator
+from hemogate.simulators.events import Event, Scenario
+
+START = datetime(2027, 1, 2, 8, tzinfo=UTC)
+NORMAL = {"wbc": 6.1, "rbc": 4.7, "hgb": 14.1, "hct": 42.3, "mcv": 90, "mch": 30, "mchc": 33.3, "plt": 250}
+
+
+def cbc(values=NORMAL, **fields):
+    return {
+        "sample_id": "S1",
+        "measured_at": START.isoformat(),
+        "age_years": 54,
+        "sex": "F",
+        "values": values,
+    } | fields
+
+
+def traffic(kind, count, **scenario):
+    return list(islice(find_simulator(kind).traffic(Scenario(START, **scenario)), count))
+
+
+def history(kind, **scenario):
+    return list(find_simulator(kind).history(Scenario(START, **scenario)))
+
+
+class Site:
+    """Keyword arguments are sections of the settings. With no folder, the store is a scratch one."""
+
+    def __init__(self, data_dir=None, pipelines=None, **sections):
+        self.db = open_store(data_dir) if data_dir else open_scratch()
+        self.engine = Engine(self.db, pipelines or build_pipelines(PipelineSettings(**sections)))
+        self.reader = Reader(self.engine.kinds, UTC)
+
+    def commit(self, events, from_operator=False):
+        """One batch, each event received when it was due. Returns the results as they are published."""
+        deliveries = [
+            Delivery(*event[:3], START.timestamp() + event.offset_seconds, from_operator=from_operator)
+            for event in events
+        ]
+        committed = self.engine.commit(list(map(self.reader.read, deliveries)), START.timestamp())
+        return [json.loads(result.payload) for result in committed.results]
+
+    def send(self, kind, payload, device="dev", offset_seconds=0, from_operator=False):
+        """One input. Returns its first result, or None."""
+        data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
+        return next(iter(self.commit([Event(kind, device, data, offset_seconds)], from_operator)), None)
+
+    def tick(self, offset_seconds):
+        return [
+            json.loads(out.payload) for out in self.engine.tick(START.timestamp() + offset_seconds).results
+        ]
+
+    def refit(self, name, seed=0):
+        """Returns the outcome and its detail."""
+        fit = job.refit(self.db, learner_for(self.engine.pipelines, name), name, seed)
+        return ledger.finish(self.engine, name, fit, START.timestamp())
+
+    def refit_due(self):
+        due = ledger.due(self.engine, RefitSettings(), START.timestamp())
+        return {each.name: self.refit(each.name) for each in due}
+
+    def promote(self, name, version):
+        registry.promote(self.db, name, version, "a test", START.timestamp())
+        self.engine.models.reload()
+
+    def state(self):
+        return self.db.execute("SELECT space, key, value FROM state ORDER BY space, key").fetchall()
