@@ -54,6 +54,7 @@ class Service:
         )
         # The libraries' objects live for good, and scanning them would pause the stream.
         gc.freeze()
+        gc.set_threshold(50_000)
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self.web.run(), name="web")

@@ -1,8 +1,8 @@
-"""One connection to the broker: paho speaks the protocol, and asyncio owns the socket.
+"""One connection to the broker. asyncio owns the socket, and paho runs the session.
 
-paho reads a packet in three system calls and writes each in one. Giving it a buffer in place of a socket
-lets a whole batch cross in one call each way. A new connection gets a new paho client, so nothing meant
-for an earlier one can be sent on it.
+Messages themselves bypass paho, which spends more CPU on each than all the pipelines do. They go through
+`packets`, and a whole batch crosses the socket in one call. Nothing outlives a connection, so no
+acknowledgement meant for one can be sent on the next.
 """
 
 import asyncio
@@ -10,13 +10,16 @@ import io
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
 
+from hemogate.gateway.mqtt import packets
 from hemogate.pipelines.topics import BrokerAddress
 
 # The broker may send this many inputs before the first is acknowledged. It bounds the batches of a backlog.
@@ -24,6 +27,8 @@ RECEIVE_MAXIMUM = 10_000
 MAX_WINDOW = 1000
 TIMEOUT_SECONDS = 10
 _NEVER_EXPIRES = 0xFFFFFFFF
+# paho numbers its subscriptions from 1.
+_PACKET_IDS = range(100, 65_536)
 
 
 class Refused(ConnectionError):
@@ -36,7 +41,6 @@ class _Buffers:
     def __init__(self) -> None:
         self.inbound = io.BytesIO()
         self.outbound = bytearray()
-        self.closed = False
 
     def recv(self, size: int) -> bytes:
         if data := self.inbound.read(size):
@@ -48,7 +52,7 @@ class _Buffers:
         return len(data)
 
     def close(self) -> None:
-        self.closed = True
+        pass
 
     def setblocking(self, flag: bool) -> None:
         pass
@@ -69,30 +73,28 @@ class Connection(asyncio.Protocol):
         self.on_published: Callable[[int], None] = lambda packet_id: None
         self._loop = asyncio.get_running_loop()
         self.closed: asyncio.Future[ConnectionError] = self._loop.create_future()
-        # How many publications may be unconfirmed. paho ignores the broker's Receive Maximum.
+        # How many publications may be unconfirmed: at most the broker's Receive Maximum.
         self.window = MAX_WINDOW
         self._version_5 = version_5
         self._reply: asyncio.Future[None] = self._loop.create_future()
         self._transport: asyncio.Transport | None = None
         self._buffers = _Buffers()
+        self._received = bytearray()
+        self._packet_ids = cycle(_PACKET_IDS)
         client = self._client = _Client(
             CallbackAPIVersion.VERSION2,
             client_id,
             clean_session=None if version_5 else False,
             protocol=paho.MQTTv5 if version_5 else paho.MQTTv311,
             reconnect_on_failure=False,
-            manual_ack=True,
         )
         client.buffers = self._buffers
-        client.max_inflight_messages_set(0)
         client.on_connect = self._connected
         client.on_subscribe = lambda _, __, ___, reasons, ____: self._replied("the subscription", reasons[0])
-        client.on_message = lambda _, __, m: self.on_message(m.topic, bytes(m.payload), m.mid if m.qos else 0)
-        client.on_publish = self._published
         client.on_disconnect = lambda _, __, ___, reason, ____: self._end(
             ConnectionError(f"disconnected: {reason}")
         )
-        client.on_socket_register_write = lambda *_: self._flush_soon()
+        client.on_socket_register_write = lambda *_: self._loop.call_soon(self._flush)
 
     async def open(
         self,
@@ -120,10 +122,13 @@ class Connection(asyncio.Protocol):
         await self._await_reply()
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> int:
-        return self._client.publish(topic, payload, qos=1, retain=retain).mid
+        """Returns the packet id that `on_published` will be given."""
+        packet_id = next(self._packet_ids)
+        self._write(packets.publish(topic, payload, packet_id, retain, self._version_5))
+        return packet_id
 
     def acknowledge(self, packet_id: int) -> None:
-        self._client.ack(packet_id, 1)
+        self._write(packets.puback(packet_id))
 
     def keep_alive(self) -> None:
         self._client.loop_misc()
@@ -146,15 +151,28 @@ class Connection(asyncio.Protocol):
         self._transport = transport  # type: ignore[assignment]
 
     def data_received(self, data: bytes) -> None:
-        inbound = self._buffers.inbound = io.BytesIO(data)
-        while inbound.tell() < len(data) and not self._buffers.closed and not self.closed.done():
-            self._client.loop_read()
+        self._received += data
+        try:
+            for packet, body in packets.take_packets(self._received):
+                if self.closed.done():
+                    break
+                if packet[0] >> 4 == packets.PUBLISH:
+                    self.on_message(*packets.read_publish(packet, body, self._version_5))
+                elif packet[0] >> 4 == packets.PUBACK:
+                    self._published(*packets.read_puback(packet, body))
+                else:
+                    self._buffers.inbound = io.BytesIO(packet)
+                    self._client.loop_read()
+        except (IndexError, KeyError, ValueError):
+            self._end(ConnectionError("the other end does not speak MQTT"))
 
     def connection_lost(self, error: Exception | None) -> None:
         self._end(ConnectionError(str(error or "the broker closed the connection")))
 
-    def _flush_soon(self) -> None:
-        self._loop.call_soon(self._flush)
+    def _write(self, packet: bytes) -> None:
+        if not self._buffers.outbound:
+            self._loop.call_soon(self._flush)
+        self._buffers.outbound += packet
 
     def _flush(self) -> None:
         self._client.loop_write()
@@ -166,11 +184,13 @@ class Connection(asyncio.Protocol):
         self.window = min(MAX_WINDOW, getattr(properties, "ReceiveMaximum", MAX_WINDOW))
         self._replied("the connection", reason)
 
-    def _published(self, _: Any, __: Any, packet_id: int, reason: Any, ___: Any) -> None:
-        if reason.is_failure:
-            self._end(Refused(f"the broker refused a result: {reason}"))
-        elif not self.closed.done():
+    def _published(self, packet_id: int, code: int) -> None:
+        if code < 128:
             self.on_published(packet_id)
+        else:
+            self._end(
+                Refused(f"the broker refused a result: {ReasonCode(PacketTypes.PUBACK, identifier=code)}")
+            )
 
     def _replied(self, request: str, reason: Any) -> None:
         if reason.is_failure:
