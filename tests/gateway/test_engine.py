@@ -90,3 +90,13 @@ def test_a_candidate_must_beat_the_active_model_and_can_be_rolled_back():
     site.commit(traffic("cbc", 6000, seed=2))
     assert site.refit("risk") == ("promoted", "version 3")
     assert [registry.rollback(site.db, "risk", "A. Tester", 0) for _ in range(2)] == [1, None]
+
+
+def test_a_device_past_the_limit_is_refused_and_the_others_go_on():
+    site = Site()
+    results = site.commit([event(cbc())._replace(device=f"d{number}") for number in range(10_001)])
+    assert [result.get("reason") for result in results[-2:]] == [
+        None,
+        "this gateway already serves its limit of 10,000 devices",
+    ]
+    assert site.send("cbc", cbc(sample_id="S2"), "d0")["decision"] == "release"

@@ -11,6 +11,8 @@ from hemogate.pipelines.messages import Input, Message
 from hemogate.pipelines.payloads import parse
 
 MAX_DEVICE_LENGTH = 100
+# Distinct device names since the start.
+MAX_DEVICES = 10_000
 # Of a payload that is refused for its size, this much is kept.
 MAX_KEPT_BYTES = 1024 * 1024
 
@@ -25,6 +27,7 @@ class Reader:
     def __init__(self, kinds: Iterable[type[Message]], timezone: tzinfo | None) -> None:
         self.kinds = {kind.kind: kind for kind in kinds}
         self._timezone = timezone
+        self._devices: set[str] = set()
 
     def is_bulky(self, delivery: Delivery) -> bool:
         kind = self.kinds.get(delivery.kind)
@@ -64,6 +67,10 @@ class Reader:
         payload = payload.removeprefix(b"\xef\xbb\xbf")
         document = json.decode(payload)
         message = parse(document, kind)
+        if device not in self._devices:
+            if len(self._devices) >= MAX_DEVICES:
+                raise ValueError(f"this gateway already serves its limit of {MAX_DEVICES:,} devices")
+            self._devices.add(device)
         # Hashing a canonical form makes spacing and key order irrelevant.
         id = _identity(delivery.kind, device, _canonical(document))
         if kind.bulky:
