@@ -1,0 +1,1 @@
+"""Newborn jaundice from the colour of the skin."""
