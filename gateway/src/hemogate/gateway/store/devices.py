@@ -1,0 +1,29 @@
+"""Each device's latest input, so that one that fell silent long ago is still found at once."""
+
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hemogate.gateway.intake.entries import Entry
+
+
+class Seen(NamedTuple):
+    kind: str
+    device: str
+    input: int
+    received_at: float
+
+
+def note(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+    """Runs in the caller's transaction."""
+    latest = {(entry.kind, entry.device): entry for entry in entries if entry.outcome == "accepted"}
+    db.executemany(
+        "INSERT OR REPLACE INTO devices VALUES (?, ?, ?, ?)",
+        [(entry.kind, entry.device, entry.seq, entry.received_at) for entry in latest.values()],
+    )
+
+
+def latest(db: sqlite3.Connection, limit: int, kind: str | None = None) -> list[Seen]:
+    """The devices heard most recently, in the order of their names."""
+    query = "SELECT * FROM devices WHERE kind = coalesce(?, kind) ORDER BY received_at DESC LIMIT ?"
+    return sorted(map(Seen._make, db.execute(query, (kind, limit))))
