@@ -8,9 +8,10 @@ from operator import attrgetter
 
 from msgspec import json
 
+from hemogate.gateway.intake.actions import Action, Actions
 from hemogate.gateway.intake.entries import Committed, Entry, Outgoing
 from hemogate.gateway.intake.models import ModelCache
-from hemogate.gateway.store import journal
+from hemogate.gateway.store import devices, journal, worklist
 from hemogate.gateway.store.database import settle_simulated, transaction
 from hemogate.gateway.store.storage import SqliteStorage
 from hemogate.pipelines.interface import Models, Pipeline
@@ -29,8 +30,9 @@ class Engine:
         self.db = db
         self.pipelines = pipelines
         self.models = ModelCache(db, pipelines)
-        self.kinds = [kind for pipeline in pipelines for kind in pipeline.messages]
         self._storage = SqliteStorage(db)
+        self._actions = Actions(db)
+        self.kinds = [kind for each in (*pipelines, self._actions) for kind in each.messages]
         self._pipeline_of = {kind.kind: pipeline for pipeline in pipelines for kind in pipeline.messages}
 
     def commit(self, entries: list[Entry], now: float) -> Committed:
@@ -38,11 +40,14 @@ class Engine:
         results: list[Outgoing] = []
         with transaction(self.db):
             models = self.models.current()
-            for pipeline, own in self._route(self._drop_duplicates(entries)).items():
+            routes = self._route(self._drop_duplicates(entries))
+            for pipeline, own in routes.items():
                 if pipeline is not None:
                     results += self._process(pipeline, own, models, now)
                 else:
                     results += self._record(own, [self._answer_apart(entry) for entry in own], now)
+        if self._actions in routes:
+            self.models.reload()
         results.sort(key=attrgetter("input_seq"))
         return Committed(entries, results)
 
@@ -85,8 +90,10 @@ class Engine:
         routes: dict[Pipeline | None, list[Entry]] = {}
         simulated = None
         for entry in entries:
-            pipeline = None
-            if entry.input is not None:
+            pipeline: Pipeline | None = None
+            if entry.input is not None and isinstance(entry.input.message, Action):
+                pipeline = self._actions
+            elif entry.input is not None:
                 if simulated is None:
                     simulated = settle_simulated(self.db, entry.input.message.simulated)
                 if entry.input.message.simulated == simulated:
@@ -126,6 +133,8 @@ class Engine:
         results = [result for group in groups for result in group]
         journal.add_inputs(self.db, entries)
         journal.add_results(self.db, results, now)
+        worklist.note(self.db, entries, results)
+        devices.note(self.db, entries)
         return results
 
 

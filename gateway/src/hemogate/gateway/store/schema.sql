@@ -70,3 +70,35 @@ CREATE TABLE audit (
     action TEXT NOT NULL,
     target TEXT NOT NULL
 );
+
+-- A patient's earlier results, and erasure.
+CREATE INDEX inputs_by_subject ON inputs (subject, at) WHERE subject IS NOT NULL;
+
+-- The results that need, or needed, a person.
+CREATE TABLE worklist (
+    input INTEGER PRIMARY KEY,
+    queue INTEGER,              -- 0 critical, 1 hold, 2 review; null once nothing is left to do
+    critical INTEGER NOT NULL,
+    decision INTEGER,           -- 1 hold, 2 review
+    acknowledged_by TEXT,
+    acknowledged_at REAL,
+    acknowledged_note TEXT,
+    settled_by TEXT,
+    settled_at REAL,
+    settled_note TEXT           -- null if a smear settled it
+);
+CREATE INDEX worklist_open ON worklist (queue) WHERE queue IS NOT NULL;
+
+-- Each device's latest accepted input.
+CREATE TABLE devices (
+    kind TEXT NOT NULL,
+    device TEXT NOT NULL,
+    input INTEGER NOT NULL,
+    received_at REAL NOT NULL,
+    PRIMARY KEY (kind, device)
+) WITHOUT ROWID;
+
+CREATE TRIGGER input_removed AFTER DELETE ON inputs BEGIN
+    DELETE FROM worklist WHERE input = old.seq;
+    DELETE FROM devices WHERE kind = old.kind AND device = old.device AND input = old.seq;
+END;
