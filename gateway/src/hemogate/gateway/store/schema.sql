@@ -102,3 +102,22 @@ CREATE TRIGGER input_removed AFTER DELETE ON inputs BEGIN
     DELETE FROM worklist WHERE input = old.seq;
     DELETE FROM devices WHERE kind = old.kind AND device = old.device AND input = old.seq;
 END;
+
+-- Rejected analyzer messages, read again by `hemogate rejected reprocess`. The gateway takes each payload
+-- and clears it.
+CREATE TABLE resubmissions (
+    seq INTEGER PRIMARY KEY,
+    input_id TEXT NOT NULL,
+    device TEXT NOT NULL,
+    payload BLOB,
+    raw BLOB
+);
+CREATE INDEX resubmissions_waiting ON resubmissions (seq) WHERE payload IS NOT NULL;
+
+-- Results that the LIS refused. `resend` is set by `hemogate rejected resend`.
+CREATE TABLE lis_refusals (
+    result INTEGER PRIMARY KEY,
+    at REAL NOT NULL,
+    reason TEXT NOT NULL,
+    resend INTEGER NOT NULL DEFAULT 0
+);
