@@ -1,33 +1,76 @@
 """Whether the gateway is alive, and whether it is ready for inputs."""
 
 import asyncio
+import os
+import socket
+import sqlite3
 import time
+from contextlib import suppress
+from pathlib import Path
 
+from hemogate.gateway.intake.entries import Committed
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.mqtt.link import Link
 
-STUCK_SECONDS = 30
+STUCK_SECONDS = 30.0
+_PROBE_EVERY_SECONDS = 5
+
+
+def _tell_systemd(state: bytes) -> None:
+    """Feed the watchdog of a systemd unit that has one."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notice:
+            notice.sendto(state, socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
 class Health:
     def __init__(self, intake: Intake, link: Link) -> None:
         self._intake = intake
         self._link = link
-        self._answered_at = time.monotonic()
+        self._file = Path(intake.engine.db.execute("PRAGMA database_list").fetchone()[2])
+        self._identity = self._file.stat()
+        self._probe_error: str | None = None
+        self._answered_at = self._progressed_at = self._written_at = time.monotonic()
+        intake.listeners.append(self._note_commit)
 
     async def run(self) -> None:
-        """Keep asking the engine's thread for a sign of life."""
+        """Keep asking the engine's thread for a sign of life, and an idle store for a write."""
         while True:
-            self._answered_at = await self._intake.call(time.monotonic)
+            self._probe_error = await self._intake.call(self._probe)
+            self._answered_at = time.monotonic()
+            # Waiting for room on the disk is not being stuck, and a restart would not help.
+            if self._intake.idle.is_set() or self._intake.store_error:
+                self._progressed_at = self._answered_at
+            if self.why_unhealthy() is None:
+                _tell_systemd(b"WATCHDOG=1")
             await asyncio.sleep(1)
 
     def why_unhealthy(self) -> str | None:
-        silent = time.monotonic() - self._answered_at
+        silent = time.monotonic() - min(self._answered_at, self._progressed_at)
         return f"the worker has been stuck for {silent:.0f} s" if silent > STUCK_SECONDS else None
 
+    def store_problem(self) -> str | None:
+        error = self._intake.store_error or self._probe_error
+        return error and f"the store cannot be written: {error}"
+
     def why_not_ready(self) -> str | None:
-        if self._intake.store_error:
-            return f"the store cannot be written: {self._intake.store_error}"
-        if not self._link.subscribed.is_set():
-            return "not subscribed at the broker"
-        return self.why_unhealthy()
+        no_link = None if self._link.subscribed.is_set() else self._link.problem
+        return self.store_problem() or no_link or self.why_unhealthy()
+
+    def _note_commit(self, committed: Committed) -> None:
+        if committed.entries:
+            self._progressed_at = self._written_at = time.monotonic()
+
+    def _probe(self) -> str | None:
+        try:
+            # SQLite goes on writing to a file that was deleted or replaced.
+            if not os.path.samestat(self._file.stat(), self._identity):
+                return "its file was replaced"
+            if time.monotonic() - self._written_at > _PROBE_EVERY_SECONDS:
+                self._intake.engine.db.execute("REPLACE INTO meta VALUES ('probed_at', ?)", (time.time(),))
+                self._written_at = time.monotonic()
+        except OSError as error:
+            return error.strerror
+        except sqlite3.Error as error:
+            return str(error)
+        return None

@@ -15,12 +15,35 @@ from hemogate.gateway.mqtt.connection import Connection, Refused
 from hemogate.gateway.mqtt.publisher import DESTINATION, Publisher
 from hemogate.gateway.mqtt.settings import BrokerSettings
 from hemogate.gateway.store import outbox
+from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.topics import BrokerAddress, status_topic
 
 log = logging.getLogger(__name__)
 
 ONLINE, OFFLINE = b'{"status":"online"}', b'{"status":"offline"}'
-_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 0.2, 10.0
+_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 0.2, 5.0
+# Mosquitto counts here what it confirmed to a publisher and then dropped from a full queue.
+_DROPPED_TOPIC = "$SYS/broker/publish/messages/dropped"
+
+
+def _explain(error: OSError | UnusableInput, tls: bool) -> str:
+    """The cause of a failed connection, and the setting to look at."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted: {error.verify_message}; check broker.ca_file and the host name"
+        )
+    text = str(error) or "timed out"
+    words = text.lower().replace("_", " ")
+    if "not authorized" in words or "password" in words:
+        if "the connection" in words:
+            return f"{text}; check the user name and password"
+        return f"{text}; check that the broker's ACL allows this user the site's topics"
+    if "alert" in words and ("certificate" in words or "unknown ca" in words):
+        return f"it does not accept the client certificate: {text}; check broker.cert_file"
+    if isinstance(error, ssl.SSLError) or "reset" in words or "closed" in words:
+        hint = "speak TLS, or want a client certificate" if tls else "want mqtts://"
+        return f"{text}; if it is up, does this port {hint}?"
+    return text
 
 
 class _Receipt:
@@ -32,7 +55,7 @@ class _Receipt:
         self.connection, self.line, self.packet_id, self.stored = connection, line, packet_id, False
         line.append(self)
 
-    def __call__(self, _: Entry) -> None:
+    def __call__(self, _: Entry | None) -> None:
         self.stored = True
         while self.line and self.line[0].stored:
             if packet_id := self.line.popleft().packet_id:
@@ -45,10 +68,19 @@ class Link:
     ) -> None:
         self.publisher = Publisher(reader_db, site)
         self.subscribed = asyncio.Event()
+        # Why there is no link.
+        self.problem = "not connected yet"
+        self.connections = 0
+        # How often the broker had forgotten the subscription, and with it any inputs that were waiting.
+        self.sessions_lost = 0
+        # The broker's own count of dropped messages, if it publishes one.
+        self.dropped: float | None = None
+        self._ask_for_dropped = True
         self._settings = settings
         self._site = site
         self._intake = intake
-        self._address = BrokerAddress.parse(settings.url)
+        # A file that cannot be used stops the start.
+        self._addresses, self._tls = settings.addresses(), settings.tls_context()
         self._version_5 = settings.protocol == "5"
         self._connection: Connection | None = None
         self._accepting = True
@@ -56,21 +88,31 @@ class Link:
         intake.listeners.append(lambda committed: self.publisher.wake() if committed.results else None)
 
     async def run(self) -> None:
-        """Stay connected, with a growing delay between failed attempts."""
-        delay, reported = _FIRST_DELAY_SECONDS, ""
-        while self._accepting:
-            await self._intake.has_room.wait()
-            started = time.monotonic()
-            try:
-                await self._serve()
-            except OSError as error:
-                if isinstance(error, Refused) and "protocol version" in str(error):
-                    self._version_5 = False
-                if time.monotonic() - started > _LONGEST_DELAY_SECONDS:
-                    delay, reported = _FIRST_DELAY_SECONDS, ""
-                if self._accepting and (cause := str(error) or "timed out") != reported:
-                    log.warning("No link to the broker at %s (%s); retrying", self._address, cause)
-                    reported = cause
+        """Stay connected to one of the nodes, with a growing delay between rounds of failed attempts."""
+        delay, reported = _FIRST_DELAY_SECONDS, set[str]()
+        while True:
+            for node, address in enumerate(self._addresses):
+                await self._intake.has_room.wait()
+                if not self._accepting:
+                    return
+                started, connections = time.monotonic(), self.connections
+                try:
+                    # Read again, so that a renewed password or certificate needs no restart.
+                    self._addresses, self._tls = self._settings.addresses(), self._settings.tls_context()
+                    await self._serve(self._addresses[node])
+                except (OSError, UnusableInput) as error:
+                    if isinstance(error, Refused) and "protocol version" in str(error):
+                        self._version_5 = False
+                    was_up = self.connections > connections
+                    if was_up and time.monotonic() - started > _LONGEST_DELAY_SECONDS:
+                        delay, reported = _FIRST_DELAY_SECONDS, set()
+                    cause = (
+                        error if was_up and not isinstance(error, Refused) else _explain(error, address.tls)
+                    )
+                    self.problem = f"no link to the broker at {address} ({cause})"
+                    if self._accepting and self.problem not in reported:
+                        log.warning("Retrying: %s", self.problem)
+                        reported.add(self.problem)
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, _LONGEST_DELAY_SECONDS)
 
@@ -88,14 +130,17 @@ class Link:
             await connection.disconnect()
         await self._save_position()
 
-    async def _serve(self) -> None:
+    async def _serve(self, address: BrokerAddress) -> None:
         """One connection, from start to end."""
         connection = self._connection = Connection(f"hemogate-{self._site}", self._version_5)
         prefix = f"hemogate/{self._site}/in/"
         receipts: deque[_Receipt] = deque()
 
         def receive(topic: str, payload: bytes, packet_id: int) -> None:
-            if self._accepting:
+            if topic == _DROPPED_TOPIC:
+                self._note_dropped(payload)
+                _Receipt(connection, receipts, packet_id)(None)
+            elif self._accepting:
                 kind, _, device = topic[len(prefix) :].partition("/")
                 delivery = Delivery(kind, device, payload, time.time())
                 self._intake.submit(delivery, _Receipt(connection, receipts, packet_id))
@@ -109,18 +154,20 @@ class Link:
         connection.on_message = receive
         self._intake.listeners.append(resume)
         try:
-            await connection.open(
-                self._address,
-                self._settings.keepalive_seconds,
-                (status_topic(self._site), OFFLINE),
-                ssl.create_default_context() if self._address.tls else None,
-            )
+            will = (status_topic(self._site), OFFLINE)
+            await connection.open(address, self._settings.keepalive_seconds, will, self._tls)
             connection.publish(status_topic(self._site), ONLINE, retain=True)
             # The status takes one place in the broker's window.
             connection.window = max(1, connection.window - 1)
             self.publisher.attach(connection)
             await connection.subscribe(f"{prefix}#")
-            log.info("Subscribed to %s# at %s", prefix, self._address)
+            if self._ask_for_dropped:
+                # A broker that ends the connection over this is not asked again.
+                self._ask_for_dropped = False
+                await connection.subscribe(_DROPPED_TOPIC)
+                self._ask_for_dropped = True
+            log.info("Subscribed to %s# at %s", prefix, address)
+            self.connections += 1
             self.subscribed.set()
             while not connection.closed.done():
                 await asyncio.wait([connection.closed], timeout=1)
@@ -132,6 +179,12 @@ class Link:
             self.publisher.attach(None)
             self._intake.listeners.remove(resume)
             connection.abort()
+
+    def _note_dropped(self, payload: bytes) -> None:
+        if payload.isdigit():
+            if self.dropped is not None and float(payload) > self.dropped:
+                log.error("The broker is dropping messages, since a subscriber's queue is full")
+            self.dropped = float(payload)
 
     async def _save_position(self) -> None:
         """A position that is lost only means that some results go out again."""

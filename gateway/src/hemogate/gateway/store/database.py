@@ -1,74 +1,133 @@
 """Opening the store, and its transactions."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.resources import files
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from hemogate.gateway.store.migrations import latest_format, upgrade
 from hemogate.pipelines.messages import UnusableInput
 
-FORMAT = 1
 FILE_NAME = "hemogate.db"
 
+_WRITER = """
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+    PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 67108864
+"""
 
-def _connect(target: str) -> sqlite3.Connection:
+
+class _Connection(sqlite3.Connection):
+    # Released on closing.
+    held: ExitStack
+
+    def close(self) -> None:
+        super().close()
+        self.held.close()
+
+
+def connect(target: str) -> _Connection:
     # A connection may be opened on one thread and then handed to the one that uses it.
-    return sqlite3.connect(target, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+    db = _Connection(target, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+    db.held = ExitStack()
+    return db
 
 
-def _create_schema(db: sqlite3.Connection) -> None:
-    schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
-    db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
-
-
-def _format_of(db: sqlite3.Connection, folder: Path) -> int:
+def format_of(db: sqlite3.Connection, place: Path) -> int:
     try:
         found: int = db.execute("PRAGMA user_version").fetchone()[0]
     except sqlite3.DatabaseError as error:
-        raise UnusableInput(f"cannot read the store in {folder}: {error}") from None
-    if found > FORMAT:
+        raise UnusableInput(f"cannot read the store in {place}: {error}") from None
+    if found > latest_format():
         raise UnusableInput(
-            f"the store in {folder} has format {found}, from a newer hemogate; upgrade to open it"
+            f"the store in {place} has format {found}, from a newer hemogate; upgrade to open it"
         )
     return found
 
 
-def _existing(folder: Path) -> Path:
+def existing(folder: Path) -> Path:
     if not (path := folder / FILE_NAME).is_file():
         raise UnusableInput(f"{folder} holds no hemogate store")
-    return path
+    return path.resolve()
 
 
-def open_store(folder: Path, *, create: bool = True) -> sqlite3.Connection:
-    """The writing connection. A commit is on disk when it returns."""
-    path = folder / FILE_NAME if create else _existing(folder)
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
+def make_folder(folder: Path) -> None:
+    """A folder that has other uses keeps its permissions. The store's files are private anyway."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()) and folder.stat().st_uid == os.geteuid():
         folder.chmod(0o700)
+
+
+@contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """Keep any other gateway out. The kernel drops the lock with the process, so it is never stale."""
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UnusableInput(f"{folder} is in use by another gateway, which is still running") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def open_store(folder: Path, *, create: bool = True, exclusive: bool = False) -> sqlite3.Connection:
+    """The writing connection. A commit is on disk when it returns. A gateway's is `exclusive`."""
+    path = folder / FILE_NAME if create else existing(folder)
+    if not path.exists():
+        make_folder(folder)
         path.touch(0o600)
-    db = _connect(path.resolve().as_uri())
-    found = _format_of(db, folder)
-    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000")
-    if found == 0:
-        _create_schema(db)
+    with ExitStack() as on_failure:
+        try:
+            db = connect(path.resolve().as_uri())
+            on_failure.callback(db.close)
+            if exclusive:
+                db.held.enter_context(sole_use(folder))
+            found = format_of(db, folder)
+            db.executescript(_WRITER)
+            if found < latest_format():
+                # An older gateway must not find its tables changed under it.
+                with ExitStack() if exclusive else sole_use(folder):
+                    upgrade(db, found)
+        except sqlite3.Error as error:
+            raise UnusableInput(f"cannot open the store in {folder}: {error}") from None
+        on_failure.pop_all()
+    if exclusive:
+        # The intake retries by itself, and says meanwhile that it is not ready.
+        db.execute("PRAGMA busy_timeout = 2000")
     return db
 
 
 def open_reader(folder: Path) -> sqlite3.Connection:
-    """A connection that cannot write. It leaves no file behind in a folder that no gateway is using."""
-    path = _existing(folder).resolve()
-    in_use = path.with_name(f"{FILE_NAME}-wal").exists()
-    db = _connect(path.as_uri() + ("?mode=ro" if in_use else "?immutable=1"))
-    _format_of(db, folder)
+    """A connection that changes nothing in the folder. Of an older format it reads an upgraded copy."""
+    path = existing(folder)
+    if path.with_name(f"{FILE_NAME}-wal").exists():
+        mode = "mode=ro"
+    else:
+        # Only a connection that may write removes the log's files again. It also stays correct, as an
+        # immutable one would not, if a gateway starts meanwhile.
+        mode = "mode=rw" if os.access(path, os.W_OK) and os.access(path.parent, os.W_OK) else "immutable=1"
+    try:
+        db = connect(f"{path.as_uri()}?{mode}")
+    except sqlite3.Error as error:
+        raise UnusableInput(f"cannot open the store in {folder}: {error}") from None
+    if (found := format_of(db, folder)) < latest_format():
+        original, db = db, connect("")
+        original.backup(db)
+        original.close()
+        upgrade(db, found)
+    db.execute("PRAGMA query_only = ON")
     return db
 
 
 def open_scratch() -> sqlite3.Connection:
     """A store that spills to a temporary file, and is gone when it is closed."""
-    db = _connect("")
+    db = connect("")
     db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; PRAGMA cache_size = -32000")
-    _create_schema(db)
+    upgrade(db, 0)
     return db
 
 
