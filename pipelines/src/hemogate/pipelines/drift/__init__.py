@@ -1,0 +1,1 @@
+"""Patient-based quality control: is each analyzer still measuring as it did?"""

@@ -1,0 +1,62 @@
+"""A drift alarm, and the operator's message that clears it."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from hemogate.pipelines.messages import Identifier, Message
+
+Detector = Literal["ewma", "bull", "model_error"]
+
+
+class Finding(Struct, omit_defaults=True):
+    """One detector beyond its limit. The model error belongs to no single analyte."""
+
+    detector: Detector
+    analyte: str | None = None
+    shift_pct: float | None = None
+    limit_pct: float | None = None
+
+    def __str__(self) -> str:
+        if self.analyte is None:
+            return "the analytes agree with each other less than they did"
+        method = "Bull's XB" if self.detector == "bull" else "EWMA"
+        return f"{self.analyte.upper()} {self.shift_pct:+.1f}% ({method}, limit {self.limit_pct:.1f}%)"
+
+
+class Alarm(Struct):
+    """`samples` runs from the last good state to the alarm. It lacks its start unless `samples_complete`."""
+
+    id: str
+    analyzer: str
+    raised_at: float
+    message: str
+    findings: list[Finding]
+    samples: list[str]
+    samples_complete: bool
+
+
+class DriftClear(Message, kw_only=True):
+    """The analyzer was repaired, or with `new_baseline`, its present level is the right one.
+
+    `alarm_id` keeps a page that was left open from clearing a later alarm.
+    """
+
+    kind = "drift-clear"
+    operator_only = True
+
+    analyzer: Identifier
+    author: Identifier
+    at: datetime
+    alarm_id: Identifier | None = None
+    new_baseline: bool = False
+    note: Annotated[str, Meta(max_length=1000)] = ""
+
+    @property
+    def ref(self) -> str:
+        return self.analyzer
+
+    @property
+    def time(self) -> datetime:
+        return self.at
