@@ -20,7 +20,7 @@ class DriftSettings(Section):
     # The EWMAs' limits and Bull's. Each is widened if it would lie within `sigmas` standard errors.
     limits_pct: dict[str, float] = _LIMITS_PCT
     bull_limit_pct: float = Field(3.0, gt=0, le=50)
-    sigmas: float = Field(4.5, ge=2, le=10)
+    sigmas: float = Field(5.0, ge=2, le=10)
     # Page-Hinkley's threshold, in standard errors of a batch's model error.
     model_error_threshold: float = Field(6.0, gt=0)
 
