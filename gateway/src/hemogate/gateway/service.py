@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 from contextlib import suppress
+from importlib import import_module
 
 from hemogate.gateway.health import Health
 from hemogate.gateway.intake.engine import Engine
@@ -31,6 +32,9 @@ class Service:
         data_dir = settings.store.data_dir
         engine = Engine(open_store(data_dir), build_pipelines(settings))
         engine.models.current()
+        for pipeline in engine.pipelines:
+            for module in pipeline.preload:
+                import_module(module)
         # For short reads on the event loop.
         self.reader_db = open_reader(data_dir)
         self.intake = Intake(engine, Reader(engine.kinds, settings.site.timezone))

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hemogate.pipelines.cbc.settings import CbcSettings
+from hemogate.pipelines.drift.settings import DriftSettings
 from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.interface import Pipeline, Section
 from hemogate.pipelines.messages import UnusableInput
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 class PipelineSettings(Section):
     cbc: CbcSettings = CbcSettings()
     risk: RiskSettings = RiskSettings()
+    drift: DriftSettings = DriftSettings()
     hct: HctSettings = HctSettings()
 
 

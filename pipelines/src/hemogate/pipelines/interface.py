@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from hemogate.pipelines.measures import Meter
 from hemogate.pipelines.messages import Input, Message, Result, UnusableInput
 from hemogate.pipelines.state import State, Table
 
@@ -88,6 +89,9 @@ class Pipeline(ABC):
     messages: ClassVar[Sequence[type[Message]]]
     tables: ClassVar[Sequence[Table[Any]]]
     learners: Sequence[Learner]
+    meters: Sequence[Meter] = ()
+    # Modules that it imports on first need. A gateway loads them at its start, and not mid-stream.
+    preload: ClassVar[Sequence[str]] = ()
 
     @abstractmethod
     def process(self, batch: Sequence[Input[Message]], state: State, models: Models) -> Iterator[Result]:

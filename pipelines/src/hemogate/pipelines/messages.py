@@ -20,7 +20,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     # A person's decision, which the console may send and a device may not.
     operator_only: ClassVar[bool] = False
 
-    seq: int | None = None
+    seq: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     simulated: bool = False
 
     @property

@@ -1,13 +1,17 @@
 """Broker addresses and topic names, as both the gateway and its clients spell them."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from hemogate.pipelines.messages import UnusableInput
 
 
+@lru_cache(maxsize=16_384)
 def topic(site: str, direction: str, kind: str, device: str) -> str:
-    return f"hemogate/{site}/{direction}/{kind}/{device}"
+    """Wildcards and control characters, for which a broker would hang up, become underscores."""
+    name = f"hemogate/{site}/{direction}/{kind}/{device}"
+    return "".join(c if c.isprintable() and c not in "+#" else "_" for c in name)
 
 
 def status_topic(site: str) -> str:

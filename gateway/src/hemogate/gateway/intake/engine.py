@@ -62,28 +62,28 @@ class Engine:
                     own = [
                         Outgoing(result, _encode(result.body), None) for result in pipeline.tick(now, state)
                     ]
-                except sqlite3.Error:
-                    raise
+                    self._storage.write(state)
                 except Exception as error:
-                    _log_fault(error)
+                    if _is_store_failure(error):
+                        raise
+                    log_fault("A pipeline", error)
                     continue
-                self._storage.write(state)
                 results += own
             journal.add_results(self.db, results, now)
         return Committed([], results)
 
     def _drop_duplicates(self, entries: list[Entry]) -> list[Entry]:
         """Number the new entries, and mark the others."""
-        new: dict[str, Entry] = {}
-        first = journal.next_input(self.db)
+        new: list[Entry] = []
+        first, known = journal.next_input(self.db), journal.find_inputs(self.db, entries)
         for entry in entries:
-            original = new[entry.id].seq if entry.id in new else journal.find_input(self.db, entry)
-            if original is None:
-                entry.seq, entry.outcome = first + len(new), "accepted" if entry.input else "rejected"
-                new[entry.id] = entry
+            if entry.id in known:
+                entry.seq, entry.outcome = known[entry.id], "duplicate"
             else:
-                entry.seq, entry.outcome = original, "duplicate"
-        return list(new.values())
+                entry.seq = known[entry.id] = first + len(new)
+                entry.outcome = "accepted" if entry.input else "rejected"
+                new.append(entry)
+        return new
 
     def _route(self, entries: list[Entry]) -> dict[Pipeline | None, list[Entry]]:
         """Each pipeline's entries, in order. Under None are those that may touch no state."""
@@ -110,14 +110,14 @@ class Engine:
         state = State(self._storage)
         try:
             results = _run(pipeline, entries, state, models)
-        except sqlite3.Error:
-            raise
+            self._storage.write(state)
         except Exception as error:
+            if _is_store_failure(error):
+                raise
             if len(entries) == 1:
                 return self._record(entries, [[_fault(entries[0], error)]], now)
             halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
             return [result for half in halves for result in self._process(pipeline, half, models, now)]
-        self._storage.write(state)
         return self._record(entries, [results], now)
 
     def _answer_apart(self, entry: Entry) -> list[Outgoing]:
@@ -153,6 +153,11 @@ def _run(pipeline: Pipeline, entries: list[Entry], state: State, models: Models)
     return results
 
 
+def _is_store_failure(error: Exception) -> bool:
+    """A full, locked or damaged store, as against a statement that one message made fail."""
+    return isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError
+
+
 def _rejection(entry: Entry) -> Outgoing:
     entry.outcome = "rejected"
     body = {"id": entry.id, "reason": entry.reason, "kind": entry.kind}
@@ -164,13 +169,13 @@ def _fault(entry: Entry, error: Exception) -> Outgoing:
     if isinstance(error, UnusableInput):
         entry.reason = str(error)
     else:
-        _log_fault(error)
+        log_fault("A pipeline", error)
         entry.reason = f"hemogate failed on this message ({type(error).__name__}); it is stored"
     return _rejection(entry)
 
 
-def _log_fault(error: Exception) -> None:
+def log_fault(where: str, error: Exception) -> None:
     # The exception's text is left out, since it may quote a patient's data.
     log.error(
-        "A pipeline raised %s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+        "%s raised %s at\n%s", where, type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
     )

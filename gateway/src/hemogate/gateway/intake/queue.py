@@ -7,9 +7,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
-from hemogate.gateway.intake.engine import Engine
+from hemogate.gateway.intake.engine import Engine, log_fault
 from hemogate.gateway.intake.entries import Committed, Delivery, Entry
 from hemogate.gateway.intake.reader import Reader
 
@@ -77,17 +78,16 @@ class Intake:
             for entry, (_, acknowledge, size) in zip(committed.entries, batch, strict=True):
                 acknowledge(entry)
                 self._waiting_bytes -= size
-            self._announce(committed)
             if self._waiting_bytes <= MAX_WAITING_BYTES // 2:
                 self.has_room.set()
             if not self._waiting_bytes:
                 self.idle.set()
+            self._announce(committed)
 
     async def tick(self) -> None:
-        try:
+        # A store that cannot be written is reported by `Health`.
+        with suppress(sqlite3.Error):
             self._announce(await self.call(lambda: self.engine.tick(time.time())))
-        except sqlite3.Error as error:
-            log.error("The store cannot be written: %s", error)
 
     def close(self) -> None:
         self._condenser.shutdown(cancel_futures=True)
@@ -116,4 +116,7 @@ class Intake:
 
     def _announce(self, committed: Committed) -> None:
         for listener in self.listeners:
-            listener(committed)
+            try:
+                listener(committed)
+            except Exception as error:
+                log_fault("A listener", error)

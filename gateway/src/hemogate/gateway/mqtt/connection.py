@@ -75,6 +75,7 @@ class Connection(asyncio.Protocol):
         self.closed: asyncio.Future[ConnectionError] = self._loop.create_future()
         # How many publications may be unconfirmed: at most the broker's Receive Maximum.
         self.window = MAX_WINDOW
+        self.session_present = False
         self._version_5 = version_5
         self._reply: asyncio.Future[None] = self._loop.create_future()
         self._transport: asyncio.Transport | None = None
@@ -180,7 +181,8 @@ class Connection(asyncio.Protocol):
         if self._transport is not None and not self._transport.is_closing():
             self._transport.write(data)
 
-    def _connected(self, _: Any, __: Any, ___: Any, reason: Any, properties: Any) -> None:
+    def _connected(self, _: Any, __: Any, flags: Any, reason: Any, properties: Any) -> None:
+        self.session_present = flags.session_present
         self.window = min(MAX_WINDOW, getattr(properties, "ReceiveMaximum", MAX_WINDOW))
         self._replied("the connection", reason)
 

@@ -5,12 +5,25 @@ from collections.abc import Sequence
 
 from hemogate.gateway.intake.entries import Entry, Outgoing
 
+# Few enough that the connection keeps a prepared statement for every size.
+_ROWS_PER_QUERY = 32
 
-def find_input(db: sqlite3.Connection, entry: Entry) -> int | None:
-    """The number of the stored input with the same content."""
-    query = "SELECT seq FROM inputs WHERE ref = ? AND at = ? AND id = ?"
-    row = db.execute(query, (entry.ref, entry.at, entry.id)).fetchone()
-    return None if row is None else int(row[0])
+
+def fingerprint(id: str) -> int:
+    return int(id[:16], 16) >> 1
+
+
+def find_inputs(db: sqlite3.Connection, entries: Sequence[Entry]) -> dict[str, int]:
+    """By id, the numbers of the stored inputs with the same content. 0 is one that has been removed."""
+    found: dict[str, int] = {}
+    for start in range(0, len(entries), _ROWS_PER_QUERY):
+        some = entries[start : start + _ROWS_PER_QUERY]
+        query = f"""SELECT column3, coalesce(
+                        (SELECT seq FROM inputs WHERE ref = column1 AND at = column2 AND id = column3),
+                        (SELECT 0 FROM forgotten WHERE fingerprint = column4)) AS known
+                    FROM (VALUES {",".join(["(?,?,?,?)"] * len(some))}) WHERE known IS NOT NULL"""
+        found.update(db.execute(query, [x for e in some for x in (e.ref, e.at, e.id, fingerprint(e.id))]))
+    return found
 
 
 def next_input(db: sqlite3.Connection) -> int:

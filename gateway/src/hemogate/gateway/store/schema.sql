@@ -121,3 +121,6 @@ CREATE TABLE lis_refusals (
     reason TEXT NOT NULL,
     resend INTEGER NOT NULL DEFAULT 0
 );
+
+-- Inputs that retention or erasure removed, as 63 bits of their id, so that a redelivery is still a duplicate.
+CREATE TABLE forgotten (fingerprint INTEGER PRIMARY KEY);

@@ -1,6 +1,8 @@
 """The periodic refit: BLS, LSLC and SCE on the selected results."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -47,6 +49,8 @@ class RiskLearner(Learner):
         return Examples(values, held_out, learned.statistics.scale(self._settings))
 
     def refit(self, name: str, examples: Examples, active: Artifact | None, seed: int) -> Candidate:
+        from joblib import Parallel, delayed
+
         scale, test, log_counts = examples.scale, examples.held_out, self._settings.log_counts
         if min(test.sum(), (~test).sum()) < MIN_ROWS // 10:
             raise NotEnoughData("the selected results come from too few patients to hold some out")
@@ -56,11 +60,14 @@ class RiskLearner(Learner):
         def held_out_error(model: BatchModel) -> float:
             return rmse(model.weights(examples.values[test]), targets[test])
 
-        fitted = {
-            "bls": solvers.bls(columns, targets[~test]),
-            "lslc": solvers.lslc(columns, targets[~test]),
-            "sce": solvers.sce(columns, targets[~test], seed),
+        # Sequential here, and fanned out where the gateway has a cluster.
+        methods: dict[str, Callable[..., Floats]] = {
+            "bls": solvers.bls,
+            "lslc": solvers.lslc,
+            "sce": partial(solvers.sce, seed=seed),
         }
+        solutions = Parallel()(delayed(solve)(columns, targets[~test]) for solve in methods.values())
+        fitted = dict(zip(methods, solutions, strict=True))
         models = {
             key: BatchModel(scale, np.ascontiguousarray(found), log_counts) for key, found in fitted.items()
         }
