@@ -1,0 +1,1 @@
+"""Smear review that learns: labels, the audit, cutoffs, and their validation."""

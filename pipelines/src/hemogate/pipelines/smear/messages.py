@@ -1,0 +1,50 @@
+"""The `smear` label: what a person saw under the microscope."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from hemogate.pipelines.cbc.messages import Text
+from hemogate.pipelines.messages import Identifier, Message, OptionalIdentifier
+
+# Suggested findings, each of which makes a smear abnormal. A label may name any others.
+FINDINGS = {
+    "blasts": "Blasts",
+    "immature_granulocytes": "Immature granulocytes",
+    "atypical_lymphocytes": "Atypical lymphocytes",
+    "plasma_cells": "Plasma cells",
+    "toxic_changes": "Toxic granulation, Döhle bodies or vacuoles",
+    "nrbc": "Nucleated red cells",
+    "rbc_morphology": "Abnormal red-cell morphology",
+    "rbc_fragments": "Red-cell fragments",
+    "parasites": "Parasites",
+    "platelet_clumps": "Platelet clumps",
+    "giant_platelets": "Giant platelets",
+}
+
+
+class Smear(Message, kw_only=True):
+    """`result_id` and `patient_id` say which count is meant where sample numbers recur."""
+
+    kind = "smear"
+
+    sample_id: Identifier
+    reviewed_at: datetime
+    abnormal: bool
+    findings: Annotated[list[Text], Meta(max_length=100)] = field(default_factory=list)
+    result_id: OptionalIdentifier = None
+    patient_id: OptionalIdentifier = None
+    reviewer: Text | None = None
+
+    @property
+    def ref(self) -> str:
+        return self.sample_id
+
+    @property
+    def time(self) -> datetime:
+        return self.reviewed_at
+
+    @property
+    def subject(self) -> str | None:
+        return (self.patient_id or "").strip() or None
