@@ -10,6 +10,7 @@ from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.interface import Pipeline, Section
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.risk.settings import RiskSettings
+from hemogate.pipelines.smear.settings import SmearSettings
 
 if TYPE_CHECKING:
     from hemogate.pipelines.study import Study, StudyRequest
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 class PipelineSettings(Section):
     cbc: CbcSettings = CbcSettings()
     risk: RiskSettings = RiskSettings()
+    smear: SmearSettings = SmearSettings()
     drift: DriftSettings = DriftSettings()
     hct: HctSettings = HctSettings()
 
@@ -33,6 +35,11 @@ def build_pipelines(settings: PipelineSettings) -> list[Pipeline]:
 # Each of these modules has a function `study`.
 STUDIES = {
     "risk": "hemogate.pipelines.risk.study",
+    "cutoffs": "hemogate.pipelines.smear.study",
+    "boosted": "hemogate.pipelines.smear.boosted",
+    "hct": "hemogate.pipelines.hct.study",
+    "jaundice": "hemogate.pipelines.jaundice.study",
+    "thyroid": "hemogate.pipelines.thyroid.study",
 }
 
 

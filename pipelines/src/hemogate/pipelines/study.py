@@ -23,6 +23,8 @@ class StudyRequest:
     group: str | None = None
     test: pd.DataFrame | None = None
     seed: int = 0
+    # Also try a spring search for fewer features.
+    select: bool = False
     # Called with what is being done, and the share of the whole that is finished.
     progress: Callable[[str, float], None] = lambda step, done: None
 

@@ -27,6 +27,7 @@ def fit(
     as_json: AsJson = False,
     report: Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a report.")] = None,
     data_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Register the model there.")] = None,
+    select: Annotated[bool, typer.Option("--select", help="boosted: search for fewer features.")] = False,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     config: Config = None,
 ) -> None:
@@ -52,6 +53,7 @@ def fit(
                 group and column_name(group),
                 None if test is None else read_table(test),
                 seed,
+                select,
                 lambda step, done: bar.update(task, description=step, completed=done),
             )
         )
