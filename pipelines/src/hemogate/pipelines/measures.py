@@ -7,24 +7,35 @@ from typing import ClassVar, Literal
 from hemogate.pipelines.messages import Result
 from hemogate.pipelines.state import State
 
+Labels = tuple[str, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Measure:
     """One metric, in base units. No label may name a patient, a sample or a treatment.
 
-    The gateway bounds the label `device`, which comes first; the meter must bound all others. A counter
-    starts at zero for each of `series` (the values of the other labels) as soon as its device is known.
+    The gateway bounds the label `device`, which comes first; the meter must bound all others. Devices past
+    the bound share one series: their counters add up, their alarms (0 or 1) show the worst, and their gauges
+    are dropped. A counter starts at zero for each of `series`, the values of its labels other than `device`.
     """
 
     name: str
-    kind: Literal["counter", "gauge"]
+    kind: Literal["counter", "gauge", "alarm"]
     help: str
-    labels: tuple[str, ...] = ()
-    series: tuple[tuple[str, ...], ...] = ((),)
+    labels: Labels = ()
+    series: Sequence[Labels] = ()
+
+    @property
+    def per_device(self) -> bool:
+        return self.labels[:1] == ("device",)
 
 
-Labels = tuple[str, ...]
-Reading = tuple[Measure, Labels, float]
+Reading = tuple[Measure, Labels, float | None]
+
+
+def each(values: Iterable[str]) -> list[Labels]:
+    """The series of a counter with one label."""
+    return [(value,) for value in values]
 
 
 class Meter:
@@ -38,6 +49,6 @@ class Meter:
         """What one commit adds to the counters. `results` is keyed by their kind."""
         return ()
 
-    def read(self, state: State, now: float) -> Iterable[Reading]:
-        """The gauges' present values. One that is left out, or NaN, is not exported."""
+    def read(self, state: State) -> Iterable[Reading]:
+        """The gauges' present values. One that is left out, None or NaN is not exported."""
         return ()

@@ -1,0 +1,113 @@
+"""The registry behind `/metrics`: the gateway's own measures, and those that the pipelines declare."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.registry import Collector
+
+from hemogate.gateway.intake.entries import Committed
+from hemogate.gateway.monitoring import gauges
+from hemogate.gateway.monitoring.series import MAX_LABELLED_DEVICES, Series
+from hemogate.gateway.monitoring.traffic import Traffic
+from hemogate.gateway.refits.ledger import OUTCOMES
+from hemogate.gateway.store import devices
+from hemogate.gateway.store.storage import SqliteStorage
+from hemogate.pipelines.measures import Measure, Reading
+from hemogate.pipelines.messages import Result
+from hemogate.pipelines.state import State
+
+if TYPE_CHECKING:
+    from hemogate.gateway.service import Service
+
+log = logging.getLogger(__name__)
+
+REFITS = Measure("refits", "counter", "Refits, by outcome.", ("model", "outcome"))
+REFIT_TIME = Measure("refit_seconds", "counter", "Time spent on refits.", ("model",))
+FAILURES = Measure("metric_failures", "counter", "Times that some metrics could not be worked out.")
+UNLABELLED = Measure("devices_unlabelled", "gauge", "Devices past the bound on labels.")
+
+
+class Metrics(Collector):
+    """Counts and is scraped on the event loop, so it needs no lock."""
+
+    def __init__(self, service: "Service") -> None:
+        self._service = service
+        pipelines = service.intake.engine.pipelines
+        self._meters = [meter for pipeline in pipelines for meter in pipeline.meters]
+        self._traffic = Traffic(service.intake.reader.kinds)
+        declared = [measure for meter in self._meters for measure in meter.measures]
+        own = (*Traffic.measures, *gauges.MEASURES, REFITS, REFIT_TIME, FAILURES, UNLABELLED)
+        self._series = Series([*own, *declared])
+        self._senders: set[tuple[str, str]] = set()
+        self._failed: set[str] = set()
+
+        self._series.add(self._traffic.zeros())
+        for name in (learner.name for pipeline in pipelines for learner in pipeline.learners):
+            self._series.add(
+                [(REFIT_TIME, (name,), 0), *((REFITS, (name, outcome), 0) for outcome in OUTCOMES)]
+            )
+        self._traffic.resume(service.reader_db)
+        for seen in devices.latest(service.reader_db, MAX_LABELLED_DEVICES):
+            self._admit(seen.kind, seen.device)
+        service.intake.listeners.append(self._count)
+        service.scheduler.listeners.append(self._count_refit)
+
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def collect(self) -> Iterator[Metric]:
+        state = State(SqliteStorage(self._service.reader_db))
+        readings: list[Reading] = []
+        for read in (gauges.read_process, gauges.read_store, gauges.read_models):
+            readings += self._guarded(read, self._service)
+        for meter in self._meters:
+            readings += self._guarded(meter.read, state)
+        # A device that has been silent since before the start may still have an alarm open.
+        for measure, labels, _ in readings:
+            if measure is gauges.LAST_INPUT:
+                self._admit(labels[1], labels[0])
+        readings.append(
+            (UNLABELLED, (), len({device for _, device in self._senders} - self._series.labelled))
+        )
+        yield from self._series.families(readings)
+        yield self._traffic.latency()
+
+    def _admit(self, kind: str, device: str) -> None:
+        if (kind, device) not in self._senders:
+            self._senders.add((kind, device))
+            own = [
+                measure for meter in self._meters if meter.device_kind == kind for measure in meter.measures
+            ]
+            self._series.admit(device, [*Traffic.measures, *own])
+
+    def _count(self, committed: Committed) -> None:
+        for kind, device in {(e.kind, e.device) for e in committed.entries if e.outcome == "accepted"}:
+            self._admit(kind, device)
+        self._series.add(self._guarded(self._traffic.tally, committed, time.time()))
+        results: defaultdict[str, list[Result]] = defaultdict(list)
+        for out in committed.results:
+            if "isolated" not in out.result.body:
+                results[out.result.kind].append(out.result)
+        if results:
+            for meter in self._meters:
+                self._series.add(self._guarded(meter.tally, results))
+
+    def _count_refit(self, name: str, outcome: str, seconds: float) -> None:
+        model = name.partition(":")[0]
+        self._series.add([(REFITS, (model, outcome), 1), (REFIT_TIME, (model,), seconds)])
+
+    def _guarded(self, source: Callable[..., Iterable[Reading]], *arguments: Any) -> list[Reading]:
+        """A fault in one source must neither stop the stream nor hide the others' metrics."""
+        try:
+            return list(source(*arguments))
+        except Exception as error:
+            if (name := source.__qualname__) not in self._failed:
+                self._failed.add(name)
+                log.error("The metrics of %s are missing: %s", name, type(error).__name__)
+            self._series.add([(FAILURES, (), 1)])
+            return []

@@ -1,0 +1,110 @@
+"""What is counted at each commit: inputs by outcome, their latency, and gaps in their numbering."""
+
+import sqlite3
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
+
+from hemogate.gateway.intake.entries import Committed, Entry
+from hemogate.gateway.monitoring.sequences import Sequence, seq_of
+from hemogate.gateway.monitoring.series import PREFIX
+from hemogate.pipelines.measures import Measure, Reading
+
+UNKNOWN_KIND = "unknown"
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, float("inf"))
+
+
+def _by_kind(name: str, text: str) -> Measure:
+    return Measure(name, "counter", f"{text}, by input kind.", ("kind",))
+
+
+INPUTS = _by_kind("inputs", "Inputs received, duplicates and rejects included")
+RESULTS = _by_kind("results", "Inputs answered")
+FAULTS = _by_kind("pipeline_faults", "Inputs rejected because hemogate itself failed on them")
+_OUTCOMES = {
+    "duplicate": _by_kind("duplicates", "Inputs dropped as duplicates"),
+    "rejected": _by_kind("rejected", "Inputs rejected"),
+    "isolated": _by_kind("isolated", "Simulated inputs in a real store, or real ones in a simulated store"),
+}
+_BY_KIND = (INPUTS, RESULTS, FAULTS, *_OUTCOMES.values())
+COMMITS = Measure("commits", "counter", "Batches of inputs written to the store.")
+DEVICE_INPUTS = Measure("device_inputs", "counter", "Inputs received from a device.", ("device",))
+DEVICE_REJECTED = Measure("device_rejected", "counter", "Inputs of a device that were rejected.", ("device",))
+SKIPPED = Measure("sequence_gaps", "counter", "Numbers that a device's seq skipped.", ("device",))
+LATE = Measure("sequence_late", "counter", "Skipped numbers that arrived after all.", ("device",))
+
+
+class Traffic:
+    measures = (*_BY_KIND, COMMITS, DEVICE_INPUTS, DEVICE_REJECTED, SKIPPED, LATE)
+
+    def __init__(self, kinds: Iterable[str]) -> None:
+        self._kinds = set(kinds)
+        self._sequences: dict[str, Sequence] = {}
+        self._latencies = [0] * len(_BUCKETS)
+        self._latency_sum = 0.0
+
+    def zeros(self) -> Iterator[Reading]:
+        return (
+            (measure, (kind,), 0) for measure in _BY_KIND for kind in sorted({*self._kinds, UNKNOWN_KIND})
+        )
+
+    def resume(self, db: sqlite3.Connection) -> None:
+        """Take up each device's numbering from the store, so that a loss during a restart is counted."""
+        query = "SELECT d.device, payload FROM devices d JOIN inputs ON seq = input ORDER BY input"
+        for device, payload in db.execute(query):
+            if (seq := seq_of(payload)) is not None:
+                self._sequences[device] = Sequence(seq)
+
+    def tally(self, committed: Committed, now: float) -> Iterator[Reading]:
+        if not committed.entries:
+            return
+        answered = {result.input_seq for result in committed.results}
+        groups: Counter[tuple[str, str, str, bool]] = Counter()
+        for entry in committed.entries:
+            groups[entry.kind, entry.device, entry.outcome, entry.seq in answered] += 1
+            waited = max(now - entry.received_at, 0)
+            self._latencies[bisect_left(_BUCKETS, waited)] += 1
+            self._latency_sum += waited
+            if entry.outcome == "rejected" and (entry.reason or "").startswith("hemogate "):
+                yield FAULTS, (self._label(entry.kind),), 1
+            if entry.outcome != "duplicate" and (skipped := self._follow(entry)):
+                yield (SKIPPED if skipped > 0 else LATE), (entry.device,), abs(skipped)
+        yield COMMITS, (), 1
+        for (kind, device, outcome, has_answer), count in groups.items():
+            label = (self._label(kind),)
+            yield INPUTS, label, count
+            yield DEVICE_INPUTS, (device,), count
+            if outcome in _OUTCOMES:
+                yield _OUTCOMES[outcome], label, count
+            if outcome == "rejected":
+                yield DEVICE_REJECTED, (device,), count
+            elif has_answer and outcome != "duplicate":
+                yield RESULTS, label, count
+
+    def latency(self) -> HistogramMetricFamily:
+        buckets = list(zip(map(floatToGoString, _BUCKETS), accumulate(self._latencies), strict=True))
+        text = "From an input's arrival to its commit."
+        return HistogramMetricFamily(f"{PREFIX}commit_latency_seconds", text, buckets, self._latency_sum)
+
+    def _label(self, kind: str) -> str:
+        return kind if kind in self._kinds else UNKNOWN_KIND
+
+    def _follow(self, entry: Entry) -> int:
+        sequence = self._sequences.get(entry.device)
+        if entry.input is not None:
+            seq = entry.input.message.seq
+        elif sequence is None:
+            # The names on unreadable inputs are not bounded.
+            return 0
+        elif (seq := seq_of(entry.payload)) is None:
+            # It did arrive, so it is no gap, whatever number it was meant to have.
+            sequence.excuse()
+        if seq is None:
+            return 0
+        if sequence is None:
+            sequence = self._sequences[entry.device] = Sequence(seq)
+        return sequence.follow(seq)
