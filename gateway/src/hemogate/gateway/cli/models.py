@@ -60,7 +60,7 @@ def _describe(version: "Version") -> dict[str, Any]:
     }
 
 
-def _author(by: str | None) -> str:
+def author(by: str | None) -> str:
     import getpass
 
     return (by or "").strip() or getpass.getuser()
@@ -124,7 +124,7 @@ def promote(
 
     with _store(config, data_dir, write=True) as db:
         number = _find(db, name, version).version
-        registry.promote(db, name, number, _author(by), time.time())
+        registry.promote(db, name, number, author(by), time.time())
     print(f"{name} {number} is active.", file=sys.stderr)
 
 
@@ -134,7 +134,7 @@ def rollback(name: Name, by: By = None, data_dir: DataDir = None, config: Config
     from hemogate.gateway.store import registry
 
     with _store(config, data_dir, write=True) as db:
-        restored = registry.rollback(db, name, _author(by), time.time())
+        restored = registry.rollback(db, name, author(by), time.time())
     print(
         f"{name} {restored} is active." if restored else f"{name} has no active version now.", file=sys.stderr
     )

@@ -156,6 +156,11 @@ class Link:
         try:
             will = (status_topic(self._site), OFFLINE)
             await connection.open(address, self._settings.keepalive_seconds, will, self._tls)
+            if not connection.session_present and (self.connections or self.publisher.confirmed):
+                self.sessions_lost += 1
+                log.error(
+                    "The broker has forgotten this gateway's session; inputs sent meanwhile may be lost"
+                )
             connection.publish(status_topic(self._site), ONLINE, retain=True)
             # The status takes one place in the broker's window.
             connection.window = max(1, connection.window - 1)

@@ -8,10 +8,12 @@ import threading
 import traceback
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from hemogate.gateway.intake.models import learner_for
+from hemogate.gateway.refits.cluster import ClusterUnavailable, compute
 from hemogate.gateway.store import registry
 from hemogate.gateway.store.database import open_reader
 from hemogate.gateway.store.storage import SqliteStorage
@@ -26,6 +28,7 @@ class Job:
     settings: PipelineSettings
     name: str
     seed: int
+    dask_scheduler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,9 @@ class NotFitted:
     detail: str
 
 
-def refit(db: sqlite3.Connection, learner: Learner, name: str, seed: int) -> Fitted | NotFitted:
+def refit(
+    db: sqlite3.Connection, learner: Learner, name: str, seed: int, dask_scheduler: str | None = None
+) -> Fitted | NotFitted:
     try:
         # The snapshot ends before the fit, since an open one keeps the write-ahead log from being reused.
         db.execute("BEGIN")
@@ -51,7 +56,9 @@ def refit(db: sqlite3.Connection, learner: Learner, name: str, seed: int) -> Fit
                 with suppress(registry.DamagedModel):
                     active = registry.artifact(db, name, rival)
             examples = learner.examples(State(SqliteStorage(db)), name)
-        return Fitted(learner.refit(name, examples, active, seed), rival)
+        return Fitted(compute(partial(learner.refit, name, examples, active, seed), dask_scheduler), rival)
+    except ClusterUnavailable as error:
+        return NotFitted("failed", str(error))
     except NotEnoughData as error:
         return NotFitted("waiting", str(error))
     except Exception as error:
@@ -77,4 +84,4 @@ def main() -> None:
     with os.fdopen(os.dup(1), "wb") as outcome, closing(open_reader(job.data_dir)) as db:
         os.dup2(2, 1)
         learner = learner_for(build_pipelines(job.settings), job.name)
-        pickle.dump(refit(db, learner, job.name, job.seed), outcome)
+        pickle.dump(refit(db, learner, job.name, job.seed, job.dask_scheduler), outcome)

@@ -1,5 +1,6 @@
 """Which refits are due, and what becomes of their candidates. All of it runs on the engine's thread."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from hemogate.gateway.intake.engine import Engine
@@ -21,7 +22,7 @@ class Due:
     examples_before: int
 
 
-def due(engine: Engine, settings: RefitSettings, now: float) -> list[Due]:
+def due(engine: Engine, settings: RefitSettings, now: float, urgent: Collection[str] = ()) -> list[Due]:
     """The models to refit, the longest waiting first."""
     attempts = {
         row[0]: row[1:]
@@ -35,12 +36,9 @@ def due(engine: Engine, settings: RefitSettings, now: float) -> list[Due]:
         by_amount = (
             examples - before >= learner_for(engine.pipelines, name).refit_after or outcome == "running"
         )
-        by_time = (
-            outcome is not None
-            and waited >= settings.interval_seconds
-            and (examples > before or outcome == "failed")
-        )
-        if (by_amount and waited >= settings.min_gap_seconds) or by_time:
+        by_time = outcome is not None and examples > before and waited >= settings.interval_seconds
+        retry = outcome == "failed" and waited >= settings.retry_seconds
+        if (by_amount and waited >= settings.min_gap_seconds) or by_time or retry or name in urgent:
             found.append((attempted_at, Due(name, examples, before)))
     return [job for _, job in sorted(found, key=lambda pair: pair[0])]
 

@@ -4,10 +4,13 @@ import asyncio
 import logging
 import os
 import pickle
+import signal
 import sqlite3
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from hemogate.gateway.intake.models import learner_for
@@ -36,18 +39,28 @@ class Scheduler:
 
     async def run(self) -> None:
         engine = self._intake.engine
+        # A model that is found damaged gets one refit out of turn.
+        mended: set[tuple[str, int]] = set()
         while self._settings.enabled:
+            damaged = set(engine.models.damaged) - mended
+            urgent = {name for name, _ in damaged}
             try:
-                for job in await self._intake.call(lambda: ledger.due(engine, self._settings, time.time())):
+                for job in await self._intake.call(
+                    partial(ledger.due, engine, self._settings, time.time(), urgent)
+                ):
                     await self._refit(job)
+                mended |= damaged
             except sqlite3.Error as error:
                 log.error("A refit could not be recorded: %s", error)
+                await asyncio.sleep(10)
             await asyncio.sleep(0.5)
 
     async def _refit(self, job: ledger.Due) -> None:
         engine, started = self._intake.engine, time.monotonic()
         await self._intake.call(lambda: ledger.begin(engine, job, time.time()))
-        fit = await self._in_process(Job(self._data_dir, self._pipelines, job.name, job.examples))
+        fit = await self._in_process(
+            Job(self._data_dir, self._pipelines, job.name, job.examples, self._settings.dask_scheduler)
+        )
         if isinstance(fit, Fitted):
             # A first load may import a library for a second, which must not happen on the engine's thread.
             try:
@@ -84,9 +97,10 @@ class Scheduler:
             return NotFitted("failed", f"no result within {self._settings.timeout_seconds:g} s")
         finally:
             process.stdin.close()
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
+            # The whole group, since a library may have started processes of its own.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
         if status != 0:
             return NotFitted("failed", f"the process ended with status {status}")
         fit: Fitted | NotFitted = pickle.loads(output)

@@ -26,8 +26,8 @@ class Version:
     scores: dict[str, Any]
 
 
-def _checksum(meta: str, arrays: bytes) -> str:
-    return hashlib.sha256(meta.encode() + arrays).hexdigest()
+def _checksum(meta: bytes, arrays: bytes) -> str:
+    return hashlib.sha256(meta + arrays).hexdigest()
 
 
 def _json(value: Any) -> str:
@@ -48,7 +48,7 @@ def add(db: sqlite3.Connection, candidate: Candidate, now: float, *, proposed: b
     db.execute(
         "INSERT INTO models VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?, ?)",
         (name, version, "proposed" if proposed else "candidate", now, _json(candidate.scores), meta,
-         _checksum(meta, arrays), arrays, candidate.report_html),
+         _checksum(meta.encode(), arrays), arrays, candidate.report_html),
     )  # fmt: skip
     return version
 
@@ -83,7 +83,7 @@ def _fields(db: sqlite3.Connection, name: str, version: int, columns: str) -> tu
 
 
 def artifact(db: sqlite3.Connection, name: str, version: int) -> Artifact:
-    meta, arrays, checksum = _fields(db, name, version, "meta, CAST(arrays AS BLOB), checksum")
+    meta, arrays, checksum = _fields(db, name, version, "CAST(meta AS BLOB), CAST(arrays AS BLOB), checksum")
     if _checksum(meta, arrays) != checksum:
         raise DamagedModel(f"version {version} of the model {name!r} is damaged")
     return Artifact(dict(np.load(io.BytesIO(arrays), allow_pickle=False)), json.decode(meta))

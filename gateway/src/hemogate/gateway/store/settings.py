@@ -1,9 +1,30 @@
-"""The `[store]` settings."""
+"""The `[store]` and `[retention]` settings."""
 
 from pathlib import Path
 
+from pydantic import Field, PositiveFloat, field_validator
+
 from hemogate.pipelines.interface import Section
+
+# Kinds that arrive about once a second, and the days that they are kept for by default.
+FRAME_DAYS = {"spectrum": 3.0}
+# Kinds that teach the models. They are never dropped for their age.
+LABEL_KINDS = ("smear", "hct-reference", "bilirubin-reference")
 
 
 class StoreSettings(Section):
     data_dir: Path = Path("hemogate-data")
+
+
+class RetentionSettings(Section):
+    enabled: bool = True
+    days: float = Field(730, gt=0)
+    days_by_kind: dict[str, PositiveFloat] = FRAME_DAYS
+    interval_seconds: float = Field(6 * 3600, gt=0)
+
+    @field_validator("days_by_kind")
+    @classmethod
+    def _adds_to_defaults(cls, given: dict[str, float]) -> dict[str, float]:
+        if labels := [kind for kind in LABEL_KINDS if kind in given]:
+            raise ValueError(f"{labels[0]} is a label, and labels are always kept")
+        return FRAME_DAYS | given

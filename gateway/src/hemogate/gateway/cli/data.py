@@ -1,0 +1,140 @@
+"""`hemogate data`: backup, restore, export and erasure. All but restore work beside a running gateway."""
+
+import sys
+import time
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hemogate.gateway.cli.models import By, author
+from hemogate.gateway.cli.options import Config, DataDir
+
+if TYPE_CHECKING:
+    from hemogate.gateway.settings import Settings
+
+app = typer.Typer(no_args_is_help=True, help="Back up, restore, export and erase.", rich_markup_mode=None)
+
+
+class Records(StrEnum):
+    results = "results"
+    labels = "labels"
+    audit = "audit"
+
+
+def _settings(config: Path | None, data_dir: Path | None) -> "Settings":
+    from hemogate.gateway.settings import load_settings
+
+    return load_settings(config, store={"data_dir": data_dir})
+
+
+def _seconds(text: str, settings: "Settings") -> float:
+    from datetime import datetime
+
+    from hemogate.pipelines.messages import UnusableInput
+
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return (moment if moment.tzinfo else moment.replace(tzinfo=settings.site.timezone)).timestamp()
+    except (ValueError, OverflowError):
+        raise UnusableInput(f"{text!r} is not a time such as 2027-01-31 or 2027-01-31T08:00") from None
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, or a folder in which to name one by the time.")],
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Copy the store, as it is at one moment, to a file, and verify the copy."""
+    from hemogate.gateway.store.backup import back_up
+
+    if file.is_dir():
+        file /= time.strftime("hemogate-%Y%m%dT%H%M%SZ.db", time.gmtime())
+    count = back_up(_settings(config, data_dir).store.data_dir, file)
+    print(f"Backed up {count:,} inputs to {file}.", file=sys.stderr)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `hemogate data backup` wrote.")],
+    by: By = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Verify a backup, and make a data folder from it. It never overwrites a store."""
+    from hemogate.gateway.store import backup, registry
+    from hemogate.gateway.store.database import open_store
+
+    folder = _settings(config, data_dir).store.data_dir
+    count = backup.restore(file, folder)
+    with closing(open_store(folder, create=False)) as db:
+        registry.record(db, time.time(), author(by), "restore", f"{count} inputs")
+    print(f"Restored {count:,} inputs to {folder}.", file=sys.stderr)
+
+
+@app.command()
+def export(
+    records: Annotated[Records, typer.Argument()],
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV in place of JSON lines.")] = False,
+    kind: Annotated[str | None, typer.Option(help="Only this kind, such as flags, smear or promote.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Stored at or after this time.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Stored before this time.")] = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Print the results, the labels or the audit trail, oldest first."""
+    from hemogate.gateway.store import export
+    from hemogate.gateway.store.database import open_reader
+
+    settings = _settings(config, data_dir)
+    times = {name: _seconds(text, settings) for name, text in (("since", since), ("until", until)) if text}
+    selection = export.Selection(kind=kind, **times)
+    read = {"results": export.results, "labels": export.labels, "audit": export.audit}[records]
+    write = export.write_csv if as_csv else export.write_json_lines
+    with (
+        closing(open_reader(settings.store.data_dir)) as db,
+        open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out,
+    ):
+        db.execute("BEGIN")
+        count = write(lambda: read(db, selection), out)
+    print(f"Exported {count:,} records.", file=sys.stderr)
+
+
+@app.command()
+def erase(
+    patient_id: Annotated[str, typer.Argument(help="As the results spell it.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Erase. Without it, only count what would go.")] = False,
+    by: By = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Remove a patient's inputs, results, labels and examples for good. The stream pauses meanwhile."""
+    import json
+
+    from hemogate.gateway.store import erasure
+    from hemogate.gateway.store.database import open_reader, open_store
+    from hemogate.pipelines.catalogue import build_pipelines
+    from hemogate.pipelines.messages import Sample, UnusableInput
+
+    if not (patient := patient_id.strip()):
+        raise UnusableInput("the patient's id is empty")
+    settings = _settings(config, data_dir)
+    kinds = [
+        kind.kind for each in build_pipelines(settings) for kind in each.messages if issubclass(kind, Sample)
+    ]
+    folder = settings.store.data_dir
+    with closing(open_store(folder, create=False) if yes else open_reader(folder)) as db:
+        traces = (
+            erasure.erase(db, patient, kinds, author(by), time.time())
+            if yes
+            else erasure.find(db, patient, kinds)
+        )
+    print(json.dumps(traces.summary()))
+    if not any(traces.summary().values()):
+        raise UnusableInput("the store holds nothing of this patient; the id must match exactly")
+    if not yes:
+        raise UnusableInput("nothing was erased; add --yes to erase all of this")
+    print("Erased. Backups, the broker's queues and the LIS have copies of their own.", file=sys.stderr)

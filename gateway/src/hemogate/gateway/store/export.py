@@ -1,0 +1,105 @@
+"""Results, labels and the audit trail, as JSON lines or as a table."""
+
+import csv
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from math import inf
+from typing import Any, TextIO
+
+from msgspec import json
+
+from hemogate.gateway.store.removal import as_list
+from hemogate.gateway.store.settings import LABEL_KINDS
+from hemogate.pipelines.messages import UnusableInput
+
+Record = dict[str, Any]
+# Other systems' text decides some columns, and a spreadsheet has no more than this.
+MAX_COLUMNS = 16_384
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Times are the gateway's, in Unix seconds: `since` is included and `until` is not."""
+
+    since: float = -inf
+    until: float = inf
+    kind: str | None = None
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def _with_envelope(kind: str, device: str, stored_at: float, payload: bytes) -> Record:
+    envelope = {"kind": kind, "device": device, "stored_at": _time(stored_at)}
+    body: Record = json.decode(payload)
+    # A rejection has a `kind` of its own.
+    return envelope | {f"input_{key}" if key in envelope else key: value for key, value in body.items()}
+
+
+def results(db: sqlite3.Connection, selection: Selection) -> Iterator[Record]:
+    query = """SELECT kind, device, made_at, payload FROM results
+               WHERE made_at >= :since AND made_at < :until AND kind = coalesce(:kind, kind) ORDER BY seq"""
+    return (_with_envelope(*row) for row in db.execute(query, asdict(selection)))
+
+
+def labels(db: sqlite3.Connection, selection: Selection) -> Iterator[Record]:
+    query = """SELECT kind, device, received_at, payload FROM inputs
+               WHERE kind IN (SELECT value FROM json_each(:labels)) AND outcome = 'accepted'
+               AND received_at >= :since AND received_at < :until AND kind = coalesce(:kind, kind) ORDER BY seq"""
+    return (
+        _with_envelope(*row)
+        for row in db.execute(query, asdict(selection) | {"labels": as_list(LABEL_KINDS)})
+    )
+
+
+def audit(db: sqlite3.Connection, selection: Selection) -> Iterator[Record]:
+    query = """SELECT at, author, action, target FROM audit
+               WHERE at >= :since AND at < :until AND action = coalesce(:kind, action) ORDER BY seq"""
+    for at, author, action, target in db.execute(query, asdict(selection)):
+        yield {"at": _time(at), "author": author, "action": action, "target": target}
+
+
+def write_json_lines(records: Callable[[], Iterator[Record]], out: TextIO) -> int:
+    count = 0
+    for count, record in enumerate(records(), 1):  # noqa: B007
+        out.write(json.encode(record).decode() + "\n")
+    return count
+
+
+def write_csv(records: Callable[[], Iterator[Record]], out: TextIO) -> int:
+    """`records` is read twice, first for the columns, so it must come from one snapshot."""
+    columns: dict[str, None] = {}
+    count = 0
+    for count, record in enumerate(records(), 1):  # noqa: B007
+        columns.update((name, None) for name, _ in _cells(record))
+        if len(columns) > MAX_COLUMNS:
+            raise UnusableInput(
+                f"these records have over {MAX_COLUMNS:,} different fields; export them as JSON"
+            )
+    if count:
+        writer = csv.DictWriter(out, columns)
+        writer.writerow({name: _as_text(name) for name in columns})
+        writer.writerows({name: _cell(value) for name, value in _cells(record)} for record in records())
+    return count
+
+
+def _cells(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _cells(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return _as_text(value)
+    return json.encode(value).decode() if isinstance(value, list | bool) else value
+
+
+def _as_text(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text

@@ -1,0 +1,97 @@
+"""Dropping what is past its time, in steps small enough to run between batches."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from hemogate.gateway.store import outbox
+from hemogate.gateway.store.database import transaction
+from hemogate.gateway.store.removal import LISTED, as_list, remove_inputs, remove_results
+from hemogate.gateway.store.settings import FRAME_DAYS, LABEL_KINDS, RetentionSettings
+
+STEP_ROWS = 200
+DAY = 86_400
+# Short sample ids recur, so a label only keeps the measurements that arrived this near to it.
+_LABEL_REACH = 30 * DAY
+
+_UNSENT = "(results.seq > :sent OR results.seq IN (SELECT result FROM lis_refusals))"
+_DROPPABLE = f"""
+    SELECT seq FROM inputs AS old WHERE seq IN (SELECT value FROM json_each(:expired))
+    AND NOT EXISTS (SELECT 1 FROM results WHERE input = old.seq AND {_UNSENT})
+    AND NOT EXISTS (SELECT 1 FROM worklist WHERE input = old.seq AND queue < 2)
+    AND (outcome != 'accepted' OR kind IN (SELECT value FROM json_each(:frames)) OR NOT EXISTS (
+        SELECT 1 FROM inputs WHERE ref = old.ref AND kind IN (SELECT value FROM json_each(:labels))
+        AND outcome = 'accepted' AND abs(received_at - old.received_at) < {_LABEL_REACH}
+    ))"""
+
+
+def sweep(
+    db: sqlite3.Connection, settings: RetentionSettings, destinations: Sequence[str], now: float
+) -> Iterator[int]:
+    """One pass over the store. Each step is a transaction, and yields how many rows it dropped."""
+    today = _advance_clock(db, now, max(DAY, 2 * settings.interval_seconds))
+    sent = min(outbox.position(db, destination) for destination in destinations)
+    yield from _sweep_inputs(db, settings, sent, today, now)
+    yield from _sweep_lone_results(db, sent, today - settings.days * DAY)
+    yield from _sweep_state(db, today - settings.days * DAY)
+
+
+def _advance_clock(db: sqlite3.Connection, now: float, longest_step: float) -> float:
+    """Retention's own time only creeps forward, so a machine that wakes in a wrong year loses nothing."""
+    last = db.execute("SELECT value FROM meta WHERE key = 'swept_at'").fetchone()
+    today = now if last is None else min(now, float(last[0]) + longest_step)
+    db.execute(
+        "INSERT INTO meta VALUES ('swept_at', ?1) ON CONFLICT (key) DO UPDATE SET value = max(value, ?1)",
+        (today,),
+    )
+    return today
+
+
+def _sweep_inputs(
+    db: sqlite3.Connection, settings: RetentionSettings, sent: int, today: float, now: float
+) -> Iterator[int]:
+    usual = today - settings.days * DAY
+    cutoffs = {kind: today - days * DAY for kind, days in settings.days_by_kind.items()}
+    youngest = max(usual, *cutoffs.values())
+    fixed = {"sent": sent, "frames": as_list(FRAME_DAYS), "labels": as_list(LABEL_KINDS)}
+    query, after = "SELECT seq, kind, received_at FROM inputs WHERE seq > ? ORDER BY seq LIMIT ?", 0
+    while rows := db.execute(query, (after, STEP_ROWS)).fetchall():
+        dropped = []
+        if expired := [seq for seq, kind, received_at in rows if received_at < cutoffs.get(kind, usual)]:
+            with transaction(db):
+                dropped = [seq for (seq,) in db.execute(_DROPPABLE, fixed | {"expired": as_list(expired)})]
+                # What an input raised besides its answer, such as an alarm, has the usual time.
+                db.execute(
+                    f"""UPDATE results SET input = NULL WHERE input IN {LISTED} AND made_at >= ?
+                        AND seq > (SELECT min(seq) FROM results AS answer WHERE answer.input = results.input)""",
+                    (as_list(dropped), usual),
+                )
+                remove_inputs(db, dropped)
+        yield len(dropped)
+        # Inputs are in order of arrival, apart from any that a wrong clock dated.
+        if all(youngest <= received_at <= now for _, _, received_at in rows):
+            return
+        after = rows[-1][0]
+
+
+def _sweep_lone_results(db: sqlite3.Connection, sent: int, cutoff: float) -> Iterator[int]:
+    query = f"""SELECT seq, made_at < :cutoff AND NOT {_UNSENT} FROM results
+                WHERE input IS NULL AND seq > :after ORDER BY seq LIMIT {STEP_ROWS}"""
+    after = 0
+    while rows := db.execute(query, {"cutoff": cutoff, "sent": sent, "after": after}).fetchall():
+        if expired := [seq for seq, droppable in rows if droppable]:
+            with transaction(db):
+                remove_results(db, expired)
+        yield len(expired)
+        after = rows[-1][0]
+
+
+def _sweep_state(db: sqlite3.Connection, cutoff: float) -> Iterator[int]:
+    query, after = (
+        "SELECT max(rowid) FROM (SELECT rowid FROM state WHERE rowid > ? ORDER BY rowid LIMIT ?)",
+        0,
+    )
+    while last := db.execute(query, (after, STEP_ROWS)).fetchone()[0]:
+        yield db.execute(
+            "DELETE FROM state WHERE rowid > ? AND rowid <= ? AND touched_at < ?", (after, last, cutoff)
+        ).rowcount
+        after = last
