@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark programs
+.PHONY: demo test test-faults lint benchmark programs
 
 demo: .venv/.run
 	$(BIN)/hemogate demo $(ARGS)
 
 test: .venv/.dev programs
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-faults: .venv/.dev programs
+	$(BIN)/pytest tests/faults/long_*.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

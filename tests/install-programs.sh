@@ -4,7 +4,7 @@ set -eu
 PATH="$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"
 
 missing=""
-for program in mosquitto prometheus chromium; do
+for program in mosquitto prometheus chromium openssl; do
     command -v "$program" >/dev/null || missing="$missing $program"
 done
 [ -n "$missing" ] || exit 0

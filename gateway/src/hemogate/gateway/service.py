@@ -8,6 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from hemogate.gateway.health import Health
+from hemogate.gateway.housekeeping import Housekeeping
 from hemogate.gateway.intake.engine import Engine
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.intake.reader import Reader
@@ -30,7 +31,7 @@ class Service:
         self.settings = settings
         self.stopping = asyncio.Event()
         data_dir = settings.store.data_dir
-        engine = Engine(open_store(data_dir), build_pipelines(settings))
+        engine = Engine(open_store(data_dir, exclusive=True), build_pipelines(settings))
         engine.models.current()
         for pipeline in engine.pipelines:
             for module in pipeline.preload:
@@ -40,6 +41,7 @@ class Service:
         self.intake = Intake(engine, Reader(engine.kinds, settings.site.timezone))
         self.link = Link(settings.broker, settings.site.name, self.intake, self.reader_db)
         self.scheduler = Scheduler(self.intake, settings.refit, settings.pipelines(), data_dir)
+        self.housekeeping = Housekeeping(self.intake, settings.retention, ["mqtt"])
         self.health = Health(self.intake, self.link)
         self.web = WebServer(self)
 
@@ -67,6 +69,7 @@ class Service:
                     "mqtt": self.link.run(),
                     "refits": self.scheduler.run(),
                     "health": self.health.run(),
+                    "retention": self.housekeeping.run(),
                     "clock": self._tick(),
                 }
                 tasks = [group.create_task(part, name=name) for name, part in parts.items()]

@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, InitSettingsSourc
 
 from hemogate.gateway.mqtt.settings import BrokerSettings
 from hemogate.gateway.refits.settings import RefitSettings
-from hemogate.gateway.store.settings import StoreSettings
+from hemogate.gateway.store.settings import RetentionSettings, StoreSettings
 from hemogate.gateway.web.settings import HttpSettings
 from hemogate.pipelines.catalogue import PipelineSettings
 from hemogate.pipelines.interface import Section
@@ -30,6 +30,7 @@ class Settings(BaseSettings, PipelineSettings):
     site: SiteSettings = SiteSettings()
     broker: BrokerSettings = BrokerSettings()
     store: StoreSettings = StoreSettings()
+    retention: RetentionSettings = RetentionSettings()
     http: HttpSettings = HttpSettings()
     refit: RefitSettings = RefitSettings()
 

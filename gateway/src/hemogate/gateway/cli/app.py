@@ -1,12 +1,13 @@
 """The `hemogate` command."""
 
 import os
+import sqlite3
 import sys
 from typing import Annotated
 
 import typer
 
-from hemogate.gateway.cli import demo, fit, models, replay, run, score, simulate
+from hemogate.gateway.cli import data, demo, fit, models, replay, run, score, simulate
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -14,6 +15,7 @@ app = typer.Typer(
 for command in (demo.demo, run.run, score.score, fit.fit, simulate.simulate, replay.replay, run.check_config):
     app.command()(command)
 app.add_typer(models.app, name="models")
+app.add_typer(data.app, name="data")
 
 
 def _print_version(asked: bool) -> None:
@@ -41,6 +43,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         sys.exit(f"hemogate: {error.filename}: {error.strerror}" if error.filename else f"hemogate: {error}")
+    except sqlite3.Error as error:
+        sys.exit(f"hemogate: the store cannot be used: {error}")
     except ValueError as error:
         from hemogate.pipelines.messages import UnusableInput
 

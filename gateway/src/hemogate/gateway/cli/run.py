@@ -44,4 +44,6 @@ def check_config(config: Config = None) -> None:
 
     settings = load_settings(config)
     build_pipelines(settings)
-    print(re.sub(r'://[^"]*@', "://**********@", settings.model_dump_json(indent=2)))
+    settings.broker.addresses()
+    settings.broker.tls_context()
+    print(re.sub(r"://.*@", "://**********@", settings.model_dump_json(indent=2)))

@@ -16,6 +16,9 @@ def simulate(
     speed: Annotated[float, typer.Option(min=0.001, help="Times real time, unless --rate is given.")] = 1,
     devices: Annotated[int, typer.Option(min=1, help="How many analyzers or lines.")] = 1,
     faults: Annotated[bool, typer.Option("--faults", help="Add the faults that real devices have.")] = False,
+    history: Annotated[
+        bool, typer.Option("--history", help="Send a labelled past first, to learn from.")
+    ] = False,
     seed: int = 0,
     config: Config = None,
 ) -> None:
@@ -30,5 +33,9 @@ def simulate(
 
     settings = load_settings(config, broker={"url": broker}, site={"name": site})
     scenario = Scenario(datetime.now(UTC).replace(microsecond=0), seed, devices, faults)
-    events = islice(find_simulator(kind).traffic(scenario), count)
+    simulator = find_simulator(kind)
+    if history:
+        past = list(simulator.history(scenario))
+        send(at_rate(past, 500), settings, len(past))
+    events = islice(simulator.traffic(scenario), count)
     send(at_speed(events, speed) if rate is None else at_rate(events, rate), settings, count)
