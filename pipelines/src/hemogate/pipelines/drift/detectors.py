@@ -122,7 +122,7 @@ def design_for(baseline: Baseline, settings: DriftSettings) -> Floats:
 
 @cache
 def _log_limits(limits_pct: tuple[float, ...]) -> Floats:
-    return np.log1p(np.array(limits_pct) / 100)
+    return np.asarray(np.log1p(np.array(limits_pct) / 100))
 
 
 def _describe(row: int, running: Floats, design: Floats) -> Trip:
