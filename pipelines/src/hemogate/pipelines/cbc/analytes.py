@@ -35,6 +35,8 @@ _SHARE = {"%": 1, "percent": 1, "l/l": 100, "ratio": 100, "fraction": 100}
 _VOLUME = {"fl": 1, "um^3": 1, "um3": 1, "u3": 1}
 
 WHITE_CELLS = ("neut", "lymph", "mono", "eo", "baso")
+# Beside lymphocytes, a 3-part analyzer reports granulocytes and mid-sized cells.
+THREE_PART_CELLS = ("gran", "mid")
 
 ANALYTES: dict[str, Analyte] = {
     "wbc": Analyte("WBC", "10^9/L", _CELLS, 0, 1500),
@@ -45,6 +47,7 @@ ANALYTES: dict[str, Analyte] = {
     "mch": Analyte("MCH", "pg", {"pg": 1, "fmol": 16.11, "amol": 0.01611}, 5, 150),
     "mchc": Analyte("MCHC", "g/dL", _MASS | {"%": 1}, 12, 120),
     "rdw": Analyte("RDW", "%", _SHARE, 5, 60),
+    "rdw_sd": Analyte("RDW-SD", "fL", _VOLUME, 10, 250),
     "plt": Analyte("PLT", "10^9/L", _CELLS, 0, 6000),
     "mpv": Analyte("MPV", "fL", _VOLUME, 2, 30),
     "nrbc_pct": Analyte("NRBC%", "%", _SHARE | {"/100wbc": 1}, 0, 5000),
@@ -52,7 +55,7 @@ ANALYTES: dict[str, Analyte] = {
     "retic_pct": Analyte("RETIC%", "%", _SHARE | {"‰": 0.1}, 0, 100),
     "retic_abs": Analyte("RETIC#", "10^9/L", _CELLS | {"t/l": 1000, "m/ul": 1000}, 0, 3000),
 }
-for _cell in (*WHITE_CELLS, "ig"):
+for _cell in (*WHITE_CELLS, *THREE_PART_CELLS, "ig"):
     ANALYTES[f"{_cell}_pct"] = Analyte(f"{_cell.upper()}%", "%", _SHARE, 0, 100.5)
     ANALYTES[f"{_cell}_abs"] = Analyte(f"{_cell.upper()}#", "10^9/L", _CELLS, 0, 1500)
 

@@ -1,9 +1,10 @@
 """From the values as sent to the values that can be trusted: units, masks, plausibility and arithmetic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 
-from hemogate.pipelines.cbc.analytes import ANALYTES, WHITE_CELLS, unit_factor
+from hemogate.pipelines.cbc.analytes import ANALYTES, THREE_PART_CELLS, WHITE_CELLS, unit_factor
 from hemogate.pipelines.cbc.messages import Action, Cbc, Flag
 
 # Without one of these the count has to be rerun. Analyzers routinely withhold MPV when platelets are low.
@@ -17,6 +18,8 @@ _BACKGROUND = {"wbc": 0.5, "rbc": 0.1, "hgb": 0.6, "plt": 20.0}
 _UNIT_FAULT_RATIO = 5.0
 
 _DIFFERENTIAL = [(f"{cell}_pct", f"{cell}_abs") for cell in WHITE_CELLS]
+_OTHER_SHARES = [(f"{cell}_pct", f"{cell}_abs", "wbc", 0.01) for cell in THREE_PART_CELLS]
+_OTHER_SHARES.append(("retic_pct", "retic_abs", "rbc", 10))
 
 
 @dataclass(slots=True)
@@ -28,6 +31,9 @@ class Checked:
     # Analytes beyond the analyzer's range, each "high" or "low".
     off_scale: dict[str, str] = field(default_factory=dict)
     flags: list[Flag] = field(default_factory=list)
+    # Analytes sent without a result, and all that were sent and are not trusted.
+    masked: Sequence[str] = ()
+    failed: Sequence[str] = ()
 
 
 def check(cbc: Cbc, tolerance: float) -> Checked:
@@ -39,7 +45,28 @@ def check(cbc: Cbc, tolerance: float) -> Checked:
         return Checked(checked.values, flags=[Flag("check.background", message, "hold")])
     _check_red_cells(checked, tolerance)
     _check_differential(checked)
+    _derive_counts(checked)
+    if checked.flags:
+        checked.failed = [name for name in checked.values if name not in checked.trusted]
+    if cbc.doubtful:
+        _flag_doubtful(cbc.doubtful, checked)
     return checked
+
+
+def _flag_doubtful(names: list[str], checked: Checked) -> None:
+    """A doubtful value is still acted on, since it may be a true critical one."""
+    for name in names:
+        if (value := checked.trusted.get(name)) is not None:
+            message = f"The analyzer marks {ANALYTES[name].label} {value:g} as unreliable"
+            checked.flags.append(Flag(f"check.doubtful.{name}", message, "review", name, value))
+
+
+def _derive_counts(checked: Checked) -> None:
+    """Counts outside the 5-part differential that were sent only as percentages."""
+    trusted = checked.trusted
+    for share, count, whole, factor in _OTHER_SHARES:
+        if share in trusted and whole in trusted and count not in checked.values:
+            trusted[count] = round(factor * trusted[share] * trusted[whole], 3)
 
 
 def _convert(cbc: Cbc) -> Checked:
@@ -70,6 +97,9 @@ def _convert(cbc: Cbc) -> Checked:
             limit = analyte.lowest if value < analyte.lowest else analyte.highest
             message = f"{analyte.label} {value:g} is not possible in {analyte.unit}: check the unit"
             checked.flags.append(Flag(f"check.implausible.{name}", message, "hold", name, value, limit))
+            if units and units.get(name) and value != sent:
+                # Converting by a wrong label made a number that nobody measured.
+                values[name] = None
     return checked
 
 
@@ -82,6 +112,7 @@ def _read_text(name: str, sent: str | None, checked: Checked) -> float | None:
     except ValueError:
         pass
     label = ANALYTES[name].label
+    checked.masked = [*checked.masked, name]
     if text.startswith(("++", ">", "<")):
         side = checked.off_scale[name] = "low" if text[0] == "<" else "high"
         message = f"{label} is too {side} for the analyzer to measure ({text})"
@@ -133,6 +164,7 @@ def _drop_unit_faults(checked: Checked) -> None:
         others = [other for key, other in level.items() if key != name]
         if others and all(max(own / other, other / own) > _UNIT_FAULT_RATIO for other in others):
             analyte, value = ANALYTES[name], checked.trusted.pop(name)
+            checked.values[name] = None
             message = f"{analyte.label} {value:g} {analyte.unit} contradicts the other red-cell values"
             checked.flags.append(
                 Flag(f"check.unit.{name}", f"{message}: check the unit", "hold", name, value)

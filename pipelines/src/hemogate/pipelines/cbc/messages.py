@@ -24,11 +24,18 @@ class Cbc(Sample, kw_only=True):
     sex: Text | None = None
     specimen: Literal["patient", "control", "blank"] = "patient"
     alarms: Annotated[list[Text], Meta(max_length=100)] | None = None
+    # The differential that was ordered. Without it, one is judged by the classes that were sent.
+    differential: Literal["3-part", "5-part"] | None = None
+    # Analytes that the analyzer marks as unreliable.
+    doubtful: Annotated[list[Text], Meta(max_length=100)] | None = None
+    specimen_age_hours: Annotated[float, Meta(ge=0)] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.sex is not None:
             self.sex = _SEXES.get(self.sex.strip().lower())
+        if self.doubtful:
+            self.doubtful = list(dict.fromkeys(name.strip().lower() for name in self.doubtful))
 
     @property
     def newborn(self) -> bool:
@@ -44,3 +51,6 @@ class Flag(Struct, omit_defaults=True, gc=False):
     analyte: str | None = None
     value: float | None = None
     limit: float | None = None
+    rule: str | None = None
+    # A promoted model stood in for the rule.
+    waived: bool = False

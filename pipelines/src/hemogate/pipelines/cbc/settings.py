@@ -1,8 +1,13 @@
 """The `[cbc]` settings."""
 
+from pathlib import Path
+from typing import Annotated, Any
+
 from pydantic import Field, ValidationInfo, field_validator
+from pydantic_settings import NoDecode
 
 from hemogate.pipelines.cbc.analytes import ANALYTES
+from hemogate.pipelines.cbc.rulebook import Rulebook, read_rulebook
 from hemogate.pipelines.interface import Section
 
 Limits = dict[str, float]
@@ -11,11 +16,18 @@ Limits = dict[str, float]
 class CbcSettings(Section):
     """Critical limits are in the contract's units. A site's entries add to the defaults or replace them."""
 
-    critical_low: Limits = {"hgb": 7, "hct": 20, "plt": 20, "wbc": 2, "neut_abs": 0.5}
+    critical_low: Limits = {"hgb": 7, "hct": 20, "plt": 20, "wbc": 2, "neut_abs": 0.5, "gran_abs": 0.5}
     critical_high: Limits = {"hgb": 20, "hct": 60, "plt": 1000, "wbc": 30}
     newborn_critical_high: Limits = {"hgb": 22, "hct": 65, "wbc": 40}
     # Red-cell indices may differ by this share from what the other values imply.
     arithmetic_tolerance: float = Field(0.15, gt=0, lt=1)
+    # Given as the path of a site's changes to the packaged rules, and read once, with the settings.
+    rules: Annotated[Rulebook, NoDecode] = Field(default_factory=read_rulebook)
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _from_file(cls, rules: Any) -> Any:
+        return read_rulebook(Path(rules)) if isinstance(rules, str | Path) else rules
 
     @field_validator("critical_low", "critical_high", "newborn_critical_high")
     @classmethod

@@ -1,0 +1,113 @@
+"""A smear model as the gateway serves it: a probability, and the rules that it may stand in for."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import exp, inf, nan
+
+import numpy as np
+
+from hemogate.pipelines.cbc.messages import Cbc
+from hemogate.pipelines.interface import Artifact
+
+# A sample's variables: its trusted analytes, `age_years`, `sex` (1 for male) and `alarm_NAME` (1 if raised).
+Variables = Mapping[str, float]
+
+ALARM_PREFIX = "alarm_"
+SEX_CODES = {"F": 0.0, "M": 1.0}
+
+
+def variables_of(cbc: Cbc, trusted: Mapping[str, float], alarms: Iterable[str]) -> dict[str, float]:
+    variables = dict(trusted)
+    if cbc.age_years is not None:
+        variables["age_years"] = cbc.age_years
+    if cbc.sex is not None:
+        variables["sex"] = SEX_CODES[cbc.sex]
+    for name in alarms:
+        variables[ALARM_PREFIX + name] = 1.0
+    return variables
+
+
+def absent_value(name: str) -> float:
+    """An alarm that is not listed was not raised. Anything else that is not listed is unknown."""
+    return 0.0 if name.startswith(ALARM_PREFIX) else nan
+
+
+@dataclass(frozen=True)
+class SmearModel:
+    log_odds: Callable[[Sequence[Variables]], list[float]]
+    threshold: float
+    # Without one of these the model gives no opinion.
+    needs: frozenset[str]
+    # The ages that it was trained on; None if its training rows had none.
+    ages: Sequence[float] | None
+    # For each rule flag that it has seen enough of: the analyte, and the lowest and highest value seen.
+    replaces: Mapping[str, tuple[str, float, float]]
+
+    def probabilities(self, samples: Sequence[Variables]) -> list[float | None]:
+        """None for a sample unlike those that it was trained on, which is left to the rules."""
+        youngest, oldest = self.ages or (0, inf)
+        return [
+            1 / (1 + exp(min(-score, 700)))
+            if sample.keys() >= self.needs
+            and youngest <= sample.get("age_years", nan if self.ages else 0) <= oldest
+            else None
+            for sample, score in zip(samples, self.log_odds(samples), strict=True)
+        ]
+
+    def stands_in(self, code: str, sample: Variables) -> bool:
+        if code not in self.replaces:
+            return False
+        analyte, lowest, highest = self.replaces[code]
+        return lowest <= sample.get(analyte, nan) <= highest
+
+    def reviews(self, probability: float | None, codes: Iterable[str], sample: Variables) -> bool:
+        """Whether a sample goes to review, given the codes of the flags that would send it there."""
+        if probability is None:
+            return any(codes)
+        return probability >= self.threshold or not all(self.stands_in(code, sample) for code in codes)
+
+
+def _step_scorer(artifact: Artifact) -> Callable[[Sequence[Variables]], list[float]]:
+    """`steps` holds, per variable, its edges, the log odds between them, and those of a missing value."""
+    intercept = artifact.meta["intercept"]
+    steps = [
+        (name, edges, levels, levels[bisect_left(edges, 0)] if absent_value(name) == 0 else missing)
+        for name, (edges, levels, missing) in artifact.meta["steps"].items()
+    ]
+
+    def score(sample: Variables) -> float:
+        total: float = intercept
+        for name, edges, levels, absent in steps:
+            value = sample.get(name)
+            total += absent if value is None else levels[bisect_left(edges, value)]
+        return total
+
+    return lambda samples: list(map(score, samples))
+
+
+def _tree_scorer(artifact: Artifact) -> Callable[[Sequence[Variables]], list[float]]:
+    import xgboost
+
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(artifact.arrays["trees"].tobytes()))
+    columns = [(name, absent_value(name)) for name in artifact.meta["variables"]]
+    slope, offset = artifact.meta["calibration"]
+
+    def score(samples: Sequence[Variables]) -> list[float]:
+        if not samples:
+            return []
+        matrix = np.array([[sample.get(name, absent) for name, absent in columns] for sample in samples])
+        return [
+            slope * margin + offset
+            for margin in booster.inplace_predict(matrix, predict_type="margin").tolist()
+        ]
+
+    return score
+
+
+def load_model(artifact: Artifact) -> SmearModel:
+    meta = artifact.meta
+    scorer = _tree_scorer if meta["method"] == "boosted" else _step_scorer
+    return SmearModel(
+        scorer(artifact), meta["threshold"], frozenset(meta["needs"]), meta["ages"], meta["replaces"]
+    )

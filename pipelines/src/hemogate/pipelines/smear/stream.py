@@ -1,0 +1,97 @@
+"""What smear models and the random audit add to a count's answer."""
+
+from collections.abc import Container, Iterable
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Struct
+
+from hemogate.pipelines.cbc.messages import Cbc, Flag
+from hemogate.pipelines.interface import Loaded, Models
+from hemogate.pipelines.messages import Input
+from hemogate.pipelines.smear.labels import AUDIT_CODE, DAY, LABELS, MODEL_CODE, MODEL_NAME, PAIRS
+from hemogate.pipelines.smear.model import SmearModel, Variables
+from hemogate.pipelines.state import EXAMPLES, State, Table
+
+
+class Tally(Struct, array_like=True):
+    """A day's counts that could have become examples. They say how many samples each label stands for."""
+
+    flagged: int = 0
+    released: int = 0
+
+
+# By the day of the sample, counted from 1970.
+TALLIES = Table("smear.tallies", Tally)
+TABLES = (LABELS, PAIRS, TALLIES)
+
+
+class Reviewer:
+    """One batch's second opinion. It can waive no flag but those in `learnable`, whatever a model claims."""
+
+    def __init__(self, state: State, models: Models, learnable: Container[str], audit_rate: float) -> None:
+        self._state, self._learnable, self._rate = state, learnable, audit_rate
+        self._active, self._proposed = models.active.get(MODEL_NAME), models.proposed.get(MODEL_NAME)
+        self._samples: dict[str, Variables] = {}
+
+    def score(self, samples: Iterable[tuple[str, Variables]]) -> None:
+        """Ask the models about a whole batch, given by input id. With no model it is not even read."""
+        if self._active or self._proposed:
+            self._samples = dict(samples)
+        self._by_active, self._by_proposed = self._opinions(self._active), self._opinions(self._proposed)
+
+    def _opinions(self, loaded: Loaded | None) -> dict[str, float | None]:
+        if loaded is None:
+            return {}
+        return dict(zip(self._samples, loaded.model.probabilities(list(self._samples.values())), strict=True))
+
+    def advise(self, id: str, flags: list[Flag], answer: dict[str, Any], *, may_waive: bool) -> None:
+        """Apply the models to a sample that is not held."""
+        waivable = self._learnable if may_waive else ()
+        if self._proposed:
+            probability = self._by_proposed[id]
+            codes = [flag.code for flag in flags if flag.action == "review"]
+            review = any(code not in waivable for code in codes)
+            review = review or self._proposed.model.reviews(probability, codes, self._samples[id])
+            answer["shadow"] = {
+                "version": self._proposed.version,
+                "probability": probability and round(probability, 4),
+                "decision": "review" if review else "release",
+            }
+        if self._active:
+            model: SmearModel = self._active.model
+            probability = self._by_active[id]
+            answer["smear"] = {"probability": probability and round(probability, 4)}
+            if probability is None:
+                return
+            if probability >= model.threshold:
+                flags.append(_model_flag(probability, model.threshold))
+                return
+            for flag in flags:
+                if flag.code in waivable and model.stands_in(flag.code, self._samples[id]):
+                    flag.action, flag.waived = "note", True
+
+    def audit(self, item: Input[Cbc], flagged: bool) -> Flag | None:
+        """Count a sample, and draw it for the audit if it was about to be released."""
+        state, day = self._state, str(int(item.at // DAY))
+        tally = state.get(TALLIES, day) or Tally()
+        state.put(TALLIES, day, tally)
+        if flagged:
+            tally.flagged += 1
+            return None
+        tally.released += 1
+        # A site that records no smears would learn nothing from an audit.
+        if not self._rate or not state.get(EXAMPLES, MODEL_NAME):
+            return None
+        # The draw follows from the specimen, so that a rerun cannot escape it.
+        draw = blake2b(f"{day} {item.message.sample_id}".encode(), digest_size=4).digest()
+        if int.from_bytes(draw) >= self._rate * 2**32:
+            return None
+        return Flag(
+            AUDIT_CODE, "Drawn at random for a smear, to check released samples", "review", None, self._rate
+        )
+
+
+def _model_flag(probability: float, threshold: float) -> Flag:
+    message = f"The chance of an abnormal smear is {probability:.1%}, and {threshold:.1%} calls for one"
+    return Flag(MODEL_CODE, message, "review", None, round(probability, 4), round(threshold, 4))
