@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_serializer, field_validator
 from pydantic_settings import NoDecode
 
 from hemogate.pipelines.cbc.analytes import ANALYTES
@@ -28,6 +28,10 @@ class CbcSettings(Section):
     @classmethod
     def _from_file(cls, rules: Any) -> Any:
         return read_rulebook(Path(rules)) if isinstance(rules, str | Path) else rules
+
+    @field_serializer("rules")
+    def _by_version(self, rules: Rulebook) -> str:
+        return f"version {rules.version}"
 
     @field_validator("critical_low", "critical_high", "newborn_critical_high")
     @classmethod
