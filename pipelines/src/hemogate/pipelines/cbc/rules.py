@@ -22,6 +22,8 @@ from hemogate.pipelines.cbc.messages import Action, Cbc, Flag
 from hemogate.pipelines.cbc.rulebook import Condition, Rulebook
 
 _FRESH_HOURS = 24
+# What begins an analyzer's reading of its own numbers, such as "note: Anemia". It decides nothing.
+_REMARK = "note:"
 _CLASSES = {f"{cell}_{form}": cell for cell in (*WHITE_CELLS, *THREE_PART_CELLS) for form in ("abs", "pct")}
 _FIVE_COUNTS = {f"{cell}_abs" for cell in WHITE_CELLS}
 _STATES = {"high": "above_range", "low": "below_range", None: "no_result"}
@@ -137,11 +139,13 @@ class Rules:
 
     def alarms_of(self, cbc: Cbc) -> list[str]:
         """The names that the rules file has for a count's alarms."""
-        return [name for text in cbc.alarms or () for name in self._alarm_names(text)]
+        return [name for text in cbc.alarms or () for name in self._alarm_names(text.strip())]
 
     def _match_alarm(self, text: str) -> tuple[str, ...]:
         words = re.sub(r"[\W_]+", "_", text.lower()).strip("_")
         names = tuple(name for name, pattern in self._book.alarms.items() if pattern.search(words))
+        if text.startswith(_REMARK):
+            return tuple(name for name in names if name == "blasts")
         return tuple(name for name in names if name != "suspect") or names
 
     def _without_result(self, checked: Checked, found: Findings) -> Iterator[tuple[str, str]]:
@@ -174,7 +178,10 @@ class Rules:
             if len(found.flags) == before:
                 message = f"The analyzer reports: {text}" + (". It was reviewed before" if known else "")
                 found.flags.append(Flag(f"alarm.{name}", message, "note" if known else "review"))
-        if not names:
+        if not names and text.startswith(_REMARK):
+            remark = text.removeprefix(_REMARK).strip()
+            found.flags.append(Flag("alarm.note", f"The analyzer remarks: {remark}", "note"))
+        elif not names:
             found.flags.append(Flag("alarm.unknown", f"The analyzer reports: {text}", "review"))
 
     def _fire(self, trigger: tuple[str, str | None], case: _Case, found: Findings, alarm: str = "") -> bool:
