@@ -1,0 +1,143 @@
+"""One connection to an analyzer: it drives a link, and stores each message before the link goes on."""
+
+import asyncio
+import logging
+import re
+import time
+from collections import deque
+from datetime import datetime, tzinfo
+from typing import cast
+
+from hemogate.gateway.analyzers.link import Link, Steps
+from hemogate.gateway.analyzers.translation import Received, Translation, Translator
+from hemogate.gateway.intake.queue import Intake
+
+log = logging.getLogger(__name__)
+
+# A web page can make a browser post any bytes to a port on its user's network.
+_HTTP = re.compile(rb"(GET|HEAD|POST|PUT|OPTIONS) ")
+# A larger message is read away from the event loop.
+_INLINE_BYTES = 32 * 1024
+
+
+class Conversation(asyncio.Protocol):
+    """It holds one message and one read at most: reading pauses while either side is behind."""
+
+    def __init__(self, link: Link, translator: Translator, intake: Intake, timezone: tzinfo | None) -> None:
+        # Set once the connection is gone and all that it brought is stored.
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.has_sent_a_message = False
+        self._link = link
+        self._translator = translator
+        self._intake = intake
+        self._timezone = timezone
+        self._transport: asyncio.Transport | None = None
+        self._work: deque[Steps] = deque()
+        self._storing: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._has_spoken = False
+        self._can_write = True
+        self._ending = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        if self._ending:
+            transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        if self._ending:
+            return
+        if not self._has_spoken and _HTTP.match(data):
+            log.warning("%s: closed a connection that spoke HTTP", self._translator.device)
+            self.close()
+            return
+        self._has_spoken = True
+        self._work.append(self._link.feed(data))
+        self._advance()
+
+    def eof_received(self) -> bool:
+        """The sender may still be waiting for its answer, so the connection stays open for it."""
+        self.close()
+        return True
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transport = None
+        self.close()
+
+    def pause_writing(self) -> None:
+        self._can_write = False
+
+    def resume_writing(self) -> None:
+        self._can_write = True
+        self._advance()
+
+    def close(self) -> None:
+        """Store and answer what has arrived, then hang up."""
+        if not self._ending:
+            self._ending = True
+            self._work.append(self._link.expire())
+        self._advance()
+
+    def _advance(self) -> None:
+        replies = bytearray()
+        while self._work and self._storing is None:
+            if (step := next(self._work[0], None)) is None:
+                self._work.popleft()
+            elif isinstance(step, Received):
+                self._storing = asyncio.create_task(self._store(step))
+            else:
+                replies += step
+        if (transport := self._transport) is not None and not transport.is_closing():
+            transport.write(bytes(replies))
+            if self._ending and not self._work:
+                # A peer that does not read must not keep its place.
+                transport.close() if self._can_write else transport.abort()
+            elif len(self._work) > 1 or not self._can_write or self._ending:
+                transport.pause_reading()
+            else:
+                transport.resume_reading()
+        if self._ending and not self._work and not self.ended.done():
+            self.ended.set_result(None)
+        self._set_timer()
+
+    async def _store(self, received: Received) -> None:
+        started = time.monotonic()
+        try:
+            if len(received.data) <= _INLINE_BYTES:
+                translation = self._translator.translate(received, time.time())
+            else:
+                translation = await asyncio.to_thread(self._translator.translate, received, time.time())
+            problem = await self._commit(translation)
+            self._link.stored(translation, problem, datetime.now(self._timezone))
+        except Exception as error:
+            self._abandon(f"a message could not be handled ({type(error).__name__})")
+        else:
+            self.has_sent_a_message |= translation.message is not None
+            if time.monotonic() - started > self._link.patience_seconds:
+                self._abandon("the store was too slow to acknowledge in time")
+        self._storing = None
+        self._advance()
+
+    async def _commit(self, translation: Translation) -> str | None:
+        """Returns why a part of the message was rejected, if one was."""
+        if len(deliveries := translation.deliveries) == 1:
+            entries = [await self._intake.store(deliveries[0])]
+        else:
+            entries = await asyncio.gather(*map(self._intake.store, deliveries))
+        return next((entry.reason for entry in entries if entry.reason), None)
+
+    def _abandon(self, cause: str) -> None:
+        """Hang up without an acknowledgement, so that the analyzer sends the message again."""
+        log.error("%s: closing the connection, since %s", self._translator.device, cause)
+        if self._transport is not None:
+            self._transport.abort()
+
+    def _set_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        seconds = None if self._work or self._ending else self._link.timeout_seconds
+        self._timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, self._expire)
+
+    def _expire(self) -> None:
+        self._work.append(self._link.expire())
+        self._advance()

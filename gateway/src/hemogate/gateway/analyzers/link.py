@@ -1,0 +1,28 @@
+"""What the ASTM and MLLP links have in common. A link does no I/O and reads no clock."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Protocol
+
+from hemogate.gateway.analyzers.translation import Received, Translation
+
+# Bytes to send, or a message to store. A link goes no further than the step that was last taken from it,
+# so whoever stores a message before taking the next step has stored it before its acknowledgement.
+Steps = Iterator[bytes | Received]
+
+
+class Link(Protocol):
+    # A sender that is not answered within this many seconds would take the answer for that to its next bytes.
+    patience_seconds: float
+
+    @property
+    def timeout_seconds(self) -> float | None:
+        """After this much silence, call `expire`. None while the link is at rest."""
+
+    def feed(self, data: bytes) -> Steps: ...
+
+    def stored(self, translation: Translation, problem: str | None, now: datetime) -> None:
+        """The latest message is on disk. `problem` is why it was rejected, if it was."""
+
+    def expire(self) -> Steps:
+        """The other side is silent or gone."""

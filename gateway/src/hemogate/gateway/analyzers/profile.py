@@ -1,0 +1,185 @@
+"""Analyzer profiles: the data files that say how each maker uses ASTM or HL7."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import PlainValidator, ValidationError, field_validator
+
+from hemogate.gateway.analyzers.records import Delimiters, Position, Record, WireMessage
+from hemogate.pipelines.cbc.analytes import ANALYTES
+from hemogate.pipelines.interface import Section
+from hemogate.pipelines.messages import UnusableInput
+
+GENERIC = "generic"
+_SHIPPED = Path(__file__).with_name("profiles")
+# What a test code may stand for, other than an analyte.
+AGE, IGNORED = "age", "ignored"
+
+
+def _pattern(text: object) -> re.Pattern[str]:
+    try:
+        return re.compile(str(text), re.IGNORECASE)
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+
+
+Place = Annotated[Position, PlainValidator(Position.parse)]
+Pattern = Annotated[re.Pattern[str], PlainValidator(_pattern)]
+# It holds if, in any one of its tables, every position matches its pattern in full.
+Condition = list[dict[Place, Pattern]]
+
+
+def holds(condition: Condition, records: Mapping[str, Record], delimiters: Delimiters) -> bool:
+    for table in condition:
+        for position, pattern in table.items():
+            if not pattern.fullmatch(delimiters.text(records.get(position.record, []), position)):
+                break
+        else:
+            return True
+    return False
+
+
+def code_key(code: str) -> str:
+    """A test code without the case, spaces and joining marks that vary between senders."""
+    return re.sub(r"[\s_.()-]", "", code).upper()
+
+
+class Layout(Section):
+    """Where one protocol's messages keep things. Of a list of positions, the first that is filled counts."""
+
+    match: Condition = []
+    sample_id: list[Place]
+    patient_id: list[Place]
+    birth_date: list[Place]
+    # Each is a number and the unit in the next component.
+    age: list[Place] = []
+    sex: list[Place]
+    measured_at: list[Place]
+    collected_at: list[Place] = []
+    control: Condition
+    blank: Condition
+    five_part: Condition = []
+    test: Place
+    value: Place
+    unit: Place
+    failed: Condition
+    doubtful: Condition
+    alarm_row: Condition
+    comment: Place
+    alarm_comment: Condition
+    no_orders: list[str] = []
+
+
+class Profile(Section):
+    name: str
+    encoding: str
+    timezone: ZoneInfo | None = None
+    differential: Literal["3-part", "5-part"] | None = None
+    astm: Layout
+    hl7: Layout
+    # What each `code_key` may stand for. The unit decides between several.
+    tests: dict[str, list[str]]
+    unit_sets: dict[str, dict[str, str]]
+    unit_repairs: dict[str, str]
+    alarms: dict[str, Pattern]
+
+    @field_validator("encoding")
+    @classmethod
+    def _keeps_ascii(cls, encoding: str) -> str:
+        try:
+            if b"H|1\r".decode(encoding, "replace") == "H|1\r":
+                return encoding
+        except LookupError:
+            pass
+        raise ValueError(f"{encoding!r} is not a character set that extends ASCII")
+
+    @field_validator("tests", "unit_sets")
+    @classmethod
+    def _names_analytes(cls, table: dict[str, Any]) -> dict[str, Any]:
+        if unknown := {name for names in table.values() for name in names} - {*ANALYTES, AGE, IGNORED}:
+            raise ValueError(f"{min(unknown)!r} is no analyte; they are {', '.join(ANALYTES)}")
+        return table
+
+    @cached_property
+    def meanings(self) -> dict[tuple[Delimiters, str, str], Any]:
+        """What has been worked out for a test and unit, since an analyzer sends the same few all day."""
+        return {}
+
+    def layout(self, message: WireMessage) -> Layout:
+        return self.hl7 if message.protocol == "hl7" else self.astm
+
+
+class Profiles:
+    """The site's profiles and the shipped ones. A site's file hides the shipped one of its name."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        if folder is not None and not folder.is_dir():
+            raise UnusableInput(f"analyzers.profile_dir: {folder} is not a folder")
+        self._files = [*(sorted(folder.glob("*.toml")) if folder else ()), *sorted(_SHIPPED.glob("*.toml"))]
+        self._by_name: dict[str, Profile] = {}
+        for file in self._files:
+            if file.stem.lower() not in self._by_name:
+                self._by_name[file.stem.lower()] = self._load(file)
+
+    def named(self, name: str) -> Profile:
+        if (profile := self._by_name.get(name.lower())) is None:
+            known = ", ".join(sorted(self._by_name))
+            raise UnusableInput(f"there is no analyzer profile {name!r}; choose from {known}")
+        return profile
+
+    def matching(self, message: WireMessage) -> Profile:
+        for profile in self._by_name.values():
+            if holds(profile.layout(message).match, message.first, message.delimiters):
+                return profile
+        return self._by_name[GENERIC]
+
+    def _load(self, file: Path) -> Profile:
+        try:
+            return Profile.model_validate(self._resolve(file, ()) | {"name": file.stem.lower()})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+            place = ".".join(map(str, problem["loc"]))
+            raise UnusableInput(f"{file}: {place}: {cause.removeprefix('Value error, ')}") from None
+
+    def _resolve(self, file: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+        """A file's keys laid over those of the profile that it extends."""
+        try:
+            own = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            own["tests"] = _by_code(own.get("tests", {}))
+        except ValueError as error:
+            raise UnusableInput(f"{file}: {error}") from None
+        if file == _SHIPPED / f"{GENERIC}.toml":
+            return own
+        seen = (*children, file)
+        same_name = any(other not in seen and other.stem == file.stem.lower() for other in self._files)
+        name = str(own.pop("extends", file.stem if same_name else GENERIC)).lower()
+        parent = next((other for other in self._files if other.stem.lower() == name and other not in seen), None)
+        if parent is None:
+            raise UnusableInput(f"{file}: extends: there is no other profile {name!r}")
+        merged = self._resolve(parent, seen)
+        if name != file.stem.lower():
+            # A variant must not capture the analyzers of the profile that it extends.
+            for protocol in ("astm", "hl7"):
+                if isinstance(merged[protocol], dict):
+                    merged[protocol].pop("match", None)
+        for key, value in own.items():
+            both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merged[key] | value if both_tables else value
+        return merged
+
+
+def _by_code(tests: object) -> dict[str, list[str]]:
+    if not isinstance(tests, dict):
+        raise ValueError("tests: give a table")
+    names: dict[str, list[str]] = {}
+    for name, codes in tests.items():
+        for code in codes if isinstance(codes, list) else [codes]:
+            if name not in (known := names.setdefault(code_key(str(code)), [])):
+                known.append(name)
+    return names

@@ -1,0 +1,96 @@
+"""Files of saved ASTM or HL7 traffic, with or without their framing."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import IO
+
+from hemogate.gateway.analyzers.assembly import Assembler
+from hemogate.gateway.analyzers.astm_frames import Frame, FrameScanner, Loose
+from hemogate.gateway.analyzers.profile import Profiles
+from hemogate.gateway.analyzers.translation import TOO_LARGE, Received, Translator
+from hemogate.gateway.intake.entries import Delivery
+
+_CHUNK_BYTES = 64 * 1024
+# Terminal programs and loggers spell out the control characters.
+_SPELLED = {
+    b"STX": b"\x02", b"ETX": b"\x03", b"EOT": b"\x04", b"ENQ": b"\x05", b"ACK": b"\x06", b"NAK": b"\x15",
+    b"ETB": b"\x17", b"CR": b"\r", b"LF": b"\n", b"VT": b"\x0b", b"SB": b"\x0b", b"FS": b"\x1c", b"EB": b"\x1c",
+}  # fmt: skip
+_SPELLING = re.compile(rb"[<\[](%b)[>\]]" % b"|".join(_SPELLED))
+_HEADER = re.compile(
+    rb"(?:^|[\x00-\x1f]|\xef\xbb\xbf) *(?:[0-7]?H[^\w\s]{2}[\\^!~&@`]{2}|(?:MSH|FHS|BHS)[^\w\s][\\^!~&@$]{2})"
+)
+_LINE_END = re.compile(rb"\r*\n")
+
+
+def is_saved_traffic(head: bytes) -> bool:
+    """Whether the start of a file holds an ASTM or HL7 header."""
+    return bool(_HEADER.search(_unspell(head)))
+
+
+def read_saved(file: IO[bytes], profiles: Profiles, profile: str | None, device: str) -> Iterator[Delivery]:
+    """A delivery for each sample, and one with a `problem` for each message that cannot be read."""
+    translator = Translator(profiles, profile, device)
+    for received in _messages(file):
+        yield from translator.translate(received, time.time()).deliveries
+
+
+def _unspell(data: bytes) -> bytes:
+    return _SPELLING.sub(lambda found: _SPELLED[found[1]], data)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    held = b""
+    while chunk := file.read(_CHUNK_BYTES):
+        data = _unspell(held + chunk)
+        # The last bytes may be the start of a spelling.
+        held = data[-4:]
+        yield data[:-4]
+    yield held
+
+
+def _messages(file: IO[bytes]) -> Iterator[Received]:
+    """Frame numbers are not checked, since loggers join frames and drop their numbers' order."""
+    scanner, assembler = FrameScanner(), Assembler()
+    latest: Frame | None = None
+    # A frame that failed its checksum, until the next shows whether it was sent again.
+    damaged: Frame | None = None
+    ends_a_line = True
+    for chunk in _chunks(file):
+        for token in scanner.feed(chunk):
+            if isinstance(token, Loose) and latest is None:
+                ends_a_line = token.text[-1] < 0x20
+                yield from assembler.feed(token.text.replace(b"\x0b", b"\r").replace(b"\x1c", b"\r"))
+            elif isinstance(token, Frame):
+                if latest is None:
+                    yield from assembler.finish()
+                # An editor may have changed the line ends inside the frame.
+                frame = token if token.intact else token._replace(body=_LINE_END.sub(b"\r", token.body))
+                if damaged and damaged.body[:1] != frame.body[:1]:
+                    yield from _feed_damaged(assembler, damaged)
+                damaged = None if frame.intact else frame
+                if not damaged and frame != latest:
+                    yield from assembler.feed(frame.text)
+                latest = frame if not damaged or latest is None else latest
+    if damaged:
+        yield from _feed_damaged(assembler, damaged)
+    for received in assembler.finish():
+        cut = not ends_a_line and _stops_short(received.data)
+        yield received._replace(problem="the file ends in the middle of a result") if cut else received
+
+
+def _feed_damaged(assembler: Assembler, frame: Frame) -> Iterator[Received]:
+    problem = "a frame does not match its checksum, so its text is not as sent" if frame.body else TOO_LARGE
+    for line in frame.text.splitlines(keepends=True) or [b""]:
+        assembler.damage(problem)
+        yield from assembler.feed(line)
+    if assembler.busy:
+        assembler.damage(problem)
+
+
+def _stops_short(data: bytes) -> bool:
+    """HL7 has no terminator, so a cut shows only as a last OBX that stops at its value or unit, unlike the rest."""
+    *others, last = data.splitlines()
+    widths = [line.count(last[3:4]) for line in others if line.startswith(b"OBX")]
+    return last.startswith(b"OBX") and last.count(last[3:4]) < min(7, min(widths, default=7))
