@@ -71,9 +71,15 @@ class AstmLink:
         marks, time = message.delimiters, f"{now:%Y%m%d%H%M%S}"
         header = f"H|{marks.repeat}{marks.component}{marks.escape}|||hemogate|||||||P|{{version}}|{{now}}"
         own_marks = str.maketrans("|^", marks.field + marks.component)
-        templates = [header.replace("|", marks.field), *(line.translate(own_marks) for line in profile.astm.no_orders)]
+        templates = [
+            header.replace("|", marks.field),
+            *(line.translate(own_marks) for line in profile.astm.no_orders),
+        ]
         version, sample = message.field("H", 12) or "LIS2-A2", message.field("Q", 2)
-        filled = (line.replace("{now}", time).replace("{version}", version).replace("{sample}", sample) for line in templates)
+        filled = (
+            line.replace("{now}", time).replace("{version}", version).replace("{sample}", sample)
+            for line in templates
+        )
         self._answers.append([line.encode(message.encoding, "replace") for line in filled])
 
     def expire(self) -> Steps:

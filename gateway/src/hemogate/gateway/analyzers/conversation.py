@@ -136,7 +136,9 @@ class Conversation(asyncio.Protocol):
         if self._timer is not None:
             self._timer.cancel()
         seconds = None if self._work or self._ending else self._link.timeout_seconds
-        self._timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, self._expire)
+        self._timer = (
+            None if seconds is None else asyncio.get_running_loop().call_later(seconds, self._expire)
+        )
 
     def _expire(self) -> None:
         self._work.append(self._link.expire())

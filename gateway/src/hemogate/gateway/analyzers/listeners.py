@@ -32,15 +32,21 @@ _LOG_EVERY_SECONDS = 60
 def check_listeners(settings: AnalyzerSettings) -> list[tuple[Endpoint, Translator]]:
     """Load the profiles, and see that each endpoint has what it needs. Opens nothing."""
     profiles = Profiles(settings.profile_dir)
-    if any(endpoint.mode == "serial" for endpoint in settings.endpoints) and not find_spec("serial_asyncio_fast"):
+    if any(endpoint.mode == "serial" for endpoint in settings.endpoints) and not find_spec(
+        "serial_asyncio_fast"
+    ):
         raise UnusableInput("a serial port needs an extra: pip install 'hemogate[serial]'")
-    return [(endpoint, Translator(profiles, endpoint.profile, endpoint.device)) for endpoint in settings.endpoints]
+    return [
+        (endpoint, Translator(profiles, endpoint.profile, endpoint.device)) for endpoint in settings.endpoints
+    ]
 
 
 class Port:
     """One endpoint and its open connections."""
 
-    def __init__(self, endpoint: Endpoint, settings: AnalyzerSettings, converse: Callable[[], Conversation]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, settings: AnalyzerSettings, converse: Callable[[], Conversation]
+    ) -> None:
         self.endpoint = endpoint
         # Oldest first.
         self.connections: dict[Conversation, None] = {}
@@ -67,7 +73,9 @@ class Port:
     def _bind(self) -> socket.socket:
         host, port = self.endpoint.host, self.endpoint.port
         try:
-            server = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            server = socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
         except OSError as error:
             raise UnusableInput(f"cannot listen on {self.endpoint}: {cause_of(error)}") from None
         server.setblocking(False)
@@ -75,7 +83,9 @@ class Port:
 
     async def _keep_accepting(self, server: socket.socket) -> None:
         loop = asyncio.get_running_loop()
-        log.info("%s: listening for %s on %s", self.endpoint.device, self.endpoint.protocol.upper(), self.endpoint)
+        log.info(
+            "%s: listening for %s on %s", self.endpoint.device, self.endpoint.protocol.upper(), self.endpoint
+        )
         while True:
             try:
                 connection, address = await loop.sock_accept(server)

@@ -43,7 +43,9 @@ class BlockScanner:
     def finish(self) -> Iterator[Received]:
         """The stream has ended or broken off. Text that holds no field is line noise."""
         if b"|" in (held := self._take()):
-            problem = "was cut off before its end" if self._started else "came without MLLP's start and end bytes"
+            problem = (
+                "was cut off before its end" if self._started else "came without MLLP's start and end bytes"
+            )
             yield Received(held, f"the message {problem}")
         self._started = self._overflowed = False
 

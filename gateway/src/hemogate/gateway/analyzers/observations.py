@@ -10,7 +10,9 @@ from hemogate.pipelines.cbc.analytes import ANALYTES, unit_factor
 _MAX_REMEMBERED = 5000
 _NUMERIC_CODE = re.compile(r"[\d-]*")
 # A comma is a decimal mark unless it might group thousands.
-_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+|\d+,(?:\d{1,2}|\d{4,})|0+,\d{3})(?:[eE][+-]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(
+    r"[+-]?(?:\d+(?:\.\d*)?|\.\d+|\d+,(?:\d{1,2}|\d{4,})|0+,\d{3})(?:[eE][+-]?\d{1,2})?", re.ASCII
+)
 _COMPARATORS = ("", "=", "<", ">", "<=", ">=")
 
 

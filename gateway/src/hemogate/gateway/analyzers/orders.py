@@ -47,7 +47,9 @@ def orders_in(message: WireMessage) -> Iterator[Order]:
 def excerpt(orders: list[Order]) -> bytes:
     """A message of its own that holds just these orders, in the analyzer's bytes."""
     message = orders[0].message
-    lines = {place: message.lines[place][:_SHARED_BYTES] for order in orders for place in order.levels.values()}
+    lines = {
+        place: message.lines[place][:_SHARED_BYTES] for order in orders for place in order.levels.values()
+    }
     lines |= {place: message.lines[place] for order in orders for place in order.rows}
     if message.protocol == "astm":
         lines[len(message.lines) - 1] = message.lines[-1][:_SHARED_BYTES]

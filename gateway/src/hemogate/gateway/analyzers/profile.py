@@ -159,7 +159,9 @@ class Profiles:
         seen = (*children, file)
         same_name = any(other not in seen and other.stem == file.stem.lower() for other in self._files)
         name = str(own.pop("extends", file.stem if same_name else GENERIC)).lower()
-        parent = next((other for other in self._files if other.stem.lower() == name and other not in seen), None)
+        parent = next(
+            (other for other in self._files if other.stem.lower() == name and other not in seen), None
+        )
         if parent is None:
             raise UnusableInput(f"{file}: extends: there is no other profile {name!r}")
         merged = self._resolve(parent, seen)

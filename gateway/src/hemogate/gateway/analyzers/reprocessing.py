@@ -62,16 +62,22 @@ def queue(db: sqlite3.Connection, rejected: Rejected, deliveries: list[Delivery]
 
 async def take_resubmissions(intake: Intake, reader_db: sqlite3.Connection) -> None:
     """Feed the queued readings to the intake, for as long as the gateway runs."""
-    waiting = "SELECT seq, device, payload, raw FROM resubmissions WHERE payload IS NOT NULL ORDER BY seq LIMIT ?"
+    waiting = (
+        "SELECT seq, device, payload, raw FROM resubmissions WHERE payload IS NOT NULL ORDER BY seq LIMIT ?"
+    )
 
     def clear(rows: list[tuple[int, str, bytes, bytes]]) -> None:
         with transaction(db := intake.engine.db):
-            db.executemany("UPDATE resubmissions SET payload = NULL, raw = NULL WHERE seq = ?", [row[:1] for row in rows])
+            db.executemany(
+                "UPDATE resubmissions SET payload = NULL, raw = NULL WHERE seq = ?", [row[:1] for row in rows]
+            )
 
     while True:
         try:
             while rows := reader_db.execute(waiting, (_BATCH,)).fetchall():
-                deliveries = [Delivery(KIND, device, payload, time.time(), raw) for _, device, payload, raw in rows]
+                deliveries = [
+                    Delivery(KIND, device, payload, time.time(), raw) for _, device, payload, raw in rows
+                ]
                 await asyncio.gather(*map(intake.store, deliveries))
                 await intake.call(partial(clear, rows))
         except sqlite3.Error as error:

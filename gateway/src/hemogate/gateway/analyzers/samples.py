@@ -87,9 +87,13 @@ class Sample:
             if record[0] == layout.test.record:
                 self.has_results = True
                 self._read_result(record)
-            elif record[0] == layout.comment.record and holds(layout.alarm_comment, {record[0]: record}, delimiters):
+            elif record[0] == layout.comment.record and holds(
+                layout.alarm_comment, {record[0]: record}, delimiters
+            ):
                 repeats = self._field(record, layout.comment).split(delimiters.repeat)
-                self._alarms += (delimiters.plain(text.replace(delimiters.component, " ")) for text in repeats)
+                self._alarms += (
+                    delimiters.plain(text.replace(delimiters.component, " ")) for text in repeats
+                )
 
     def _read_result(self, record: Record) -> None:
         layout, delimiters, row = self._layout, self._delimiters, {record[0]: record}
@@ -154,7 +158,9 @@ class Sample:
             text = " ".join(sent[:150].replace("_", " ").split())
             found = [name for name, pattern in self._profile.alarms.items() if pattern.search(text)]
             specific = [name for name in found if name not in _CLASSES_OF_ALARM]
-            named += specific or [f"{name}: {text}" for name in _CLASSES_OF_ALARM if name in found][:1] or [text]
+            named += (
+                specific or [f"{name}: {text}" for name in _CLASSES_OF_ALARM if name in found][:1] or [text]
+            )
         named = [text[:200] for text in dict.fromkeys(named) if text]
         return named if len(named) <= _MAX_ALARMS else [*named[: _MAX_ALARMS - 1], "further alarms"]
 
@@ -171,7 +177,9 @@ class Sample:
         return filter(None, map(self._text, positions))
 
     def _time(self, positions: list[Position]) -> datetime | None:
-        return next(filter(None, (read_time(text, self._profile.timezone) for text in self._filled(positions))), None)
+        return next(
+            filter(None, (read_time(text, self._profile.timezone) for text in self._filled(positions))), None
+        )
 
     def _is(self, condition: Condition) -> bool:
         return holds(condition, self._context, self._delimiters)

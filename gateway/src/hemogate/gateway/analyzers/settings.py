@@ -54,7 +54,9 @@ class Endpoint:
         if options:
             raise UnusableInput(f"{url!r} has the unknown option {min(options)!r}")
         if not re.fullmatch(r"[\w.-]{1,100}", device):
-            raise UnusableInput(f"{url!r}: a device name is 1 to 100 letters, digits, dots, hyphens or underscores")
+            raise UnusableInput(
+                f"{url!r}: a device name is 1 to 100 letters, digits, dots, hyphens or underscores"
+            )
         if not re.fullmatch("[78][NEO][12]", format):
             raise UnusableInput(f"{url!r}: the format is data bits, parity and stop bits, such as 8N1 or 7E2")
         return cls(
