@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, cast
 from hemogate.pipelines.cbc.checks import Checked, check
 from hemogate.pipelines.cbc.critical import critical_flags
 from hemogate.pipelines.cbc.history import HISTORY, History
+from hemogate.pipelines.cbc.measures import CbcMeter
 from hemogate.pipelines.cbc.messages import Cbc, Flag
 from hemogate.pipelines.cbc.rules import Rules
 from hemogate.pipelines.drift import watch as drift
+from hemogate.pipelines.drift.measures import DriftMeter
 from hemogate.pipelines.interface import Models, Pipeline
 from hemogate.pipelines.messages import Input, Message, Result
 from hemogate.pipelines.risk import stream as risk
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 class CbcPipeline(Pipeline):
     messages = (Cbc, Smear, drift.DriftClear)
     tables = (HISTORY, *smear.TABLES, *risk.TABLES, *drift.TABLES)
+    preload = ("river.drift",)
 
     def __init__(self, settings: "PipelineSettings") -> None:
         self._settings = settings.cbc
@@ -33,6 +36,7 @@ class CbcPipeline(Pipeline):
         self._rules = Rules(settings.cbc.rules)
         self._drift = drift.DriftWatch(settings.drift)
         self._risk = risk.RiskStream(settings.risk)
+        self.meters = (CbcMeter(settings.risk), DriftMeter(settings.drift))
         self.learners = (RiskLearner(settings.risk),)
 
     def process(self, batch: Sequence[Input[Message]], state: State, models: Models) -> Iterator[Result]:
