@@ -5,7 +5,8 @@ whatever else happens to it, and then as a hold or a review unless that has been
 """
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -16,11 +17,23 @@ QUEUES = ("critical", "hold", "review")
 CRITICAL, HOLD, REVIEW = range(3)
 _DECISIONS = {"hold": HOLD, "review": REVIEW}
 
-# A smear that names no result is about the latest count of its sample in this span around it.
-SMEAR_AFTER_SECONDS = 24 * 3600
-SMEAR_BEFORE_SECONDS = 3600
-# Counts of one sample and patient this close together are reruns, and share their smear.
+# A smear that names no result is about the latest count of its sample within this time before it. Sample
+# numbers recur daily, and a review left open is a smaller harm than the wrong one closed.
+SMEAR_SECONDS = 12 * 3600
+SMEAR_OF_PATIENT_SECONDS = 7 * 86400
+# The microscope's clock may be this far behind the analyzer's.
+SKEW_SECONDS = 3600
+# Counts of one sample and one named patient this close together are reruns, and share their smear.
 RERUN_SECONDS = 4 * 3600
+
+
+class Smeared(NamedTuple):
+    """A smear review, and the numbers of the counts that it is about."""
+
+    runs: list[int]
+    reviewer: str
+    received_at: float
+    label: dict[str, Any]
 
 
 def note(db: sqlite3.Connection, entries: Sequence[Entry], results: Sequence[Outgoing]) -> None:
@@ -40,32 +53,45 @@ def note(db: sqlite3.Connection, entries: Sequence[Entry], results: Sequence[Out
     if opened:
         db.executemany("INSERT INTO worklist (input, queue, critical, decision) VALUES (?, ?, ?, ?)", opened)
     for sample in samples:
-        _settle_smeared(db, sample)
+        for smear in smears(db, sample):
+            for item in smear.runs:
+                if db.execute(
+                    "SELECT 1 FROM worklist WHERE input = ? AND decision = ?", (item, REVIEW)
+                ).fetchone():
+                    settle(db, item, smear.reviewer, smear.received_at, None)
 
 
-def _settle_smeared(db: sqlite3.Connection, sample: str) -> None:
-    smears = db.execute(
+def smears(db: sqlite3.Connection, sample: str) -> Iterator[Smeared]:
+    """The smear reviews under a sample id that have found their count, in order of arrival."""
+    labels = db.execute(
         """SELECT at, received_at, outcome, device, payload FROM inputs
            WHERE ref = ? AND kind = 'smear' AND outcome != 'rejected' ORDER BY seq""",
         (sample,),
     ).fetchall()
-    for at, received_at, outcome, device, payload in smears:
-        smear = json.decode(payload)
-        count = db.execute(
-            """SELECT at, subject FROM inputs WHERE ref = ?1 AND kind = 'cbc' AND outcome = ?2
-               AND iif(?3 IS NULL, at BETWEEN ?4 AND ?5, id = ?3) ORDER BY at DESC LIMIT 1""",
-            (sample, outcome, smear.get("result_id"), at - SMEAR_AFTER_SECONDS, at + SMEAR_BEFORE_SECONDS),
-        ).fetchone()
-        if count is None:
-            continue
+    for at, received_at, outcome, device, payload in labels:
+        label = json.decode(payload)
+        patient = (label.get("patient_id") or "").strip() or None
+        earliest = at - (SMEAR_OF_PATIENT_SECONDS if patient else SMEAR_SECONDS)
         runs = db.execute(
-            """SELECT seq FROM inputs JOIN worklist ON input = seq
-               WHERE ref = ? AND at BETWEEN ? AND ? AND subject IS ? AND kind = 'cbc' AND outcome = ?
-               AND decision = ? AND settled_at IS NULL""",
-            (sample, count[0] - RERUN_SECONDS, count[0], count[1], outcome, REVIEW),
+            """WITH named AS (
+                   SELECT seq, at, subject FROM inputs WHERE ref = ?1 AND kind = 'cbc' AND outcome = ?2
+                   AND iif(?3 IS NULL, at BETWEEN ?4 AND ?5 AND (?6 IS NULL OR subject = ?6), id = ?3)
+                   ORDER BY at DESC, seq DESC LIMIT 1)
+               SELECT run.seq FROM named CROSS JOIN inputs AS run INDEXED BY inputs_by_ref
+               WHERE ref = ?1 AND kind = 'cbc' AND outcome = ?2 AND run.at BETWEEN named.at - ?7 AND named.at
+               AND (run.seq = named.seq OR run.subject = named.subject)""",
+            (
+                sample,
+                outcome,
+                label.get("result_id") or None,
+                earliest,
+                at + SKEW_SECONDS,
+                patient,
+                RERUN_SECONDS,
+            ),
         ).fetchall()
-        for (item,) in runs:
-            settle(db, item, smear.get("reviewer") or device, received_at, None)
+        if runs:
+            yield Smeared([seq for (seq,) in runs], label.get("reviewer") or device, received_at, label)
 
 
 def acknowledge(db: sqlite3.Connection, item: int, author: str, now: float, note: str) -> bool:

@@ -1,1 +1,1 @@
-"""The HTTP side: metrics and health."""
+"""The HTTP side: listeners, metrics and health."""

@@ -1,23 +1,75 @@
 """The `[http]` settings."""
 
-from pydantic import field_validator
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Self
 
+from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_validator
+
+from hemogate.gateway.web.passwords import HASH_PATTERN
 from hemogate.pipelines.interface import Section
 
 
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host.strip("[]") or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("give HOST:PORT")
+    return host.strip("[]"), int(port)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _checked_address(address: str) -> str:
+    host_and_port(address)
+    return address
+
+
+def _checked_hash(stored: SecretStr) -> SecretStr:
+    if not HASH_PATTERN.fullmatch(stored.get_secret_value()):
+        raise ValueError("give the hash that `hemogate password` prints, not the password")
+    return stored
+
+
+# Port 0 takes any free port.
+Address = Annotated[str, AfterValidator(_checked_address)]
+UserName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+HostName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$", to_lower=True)]
+
+
 class HttpSettings(Section):
-    # Port 0 takes any free port.
-    address: str = "127.0.0.1:9464"
+    address: Address = "127.0.0.1:9464"
+    console: bool = True
+    # A second listener, with the metrics and the health checks only.
+    metrics_address: Address | None = None
+    # Names by which browsers reach the console, besides `localhost` and IP addresses.
+    hosts: list[HostName] = []
+    users: dict[UserName, Annotated[SecretStr, AfterValidator(_checked_hash)]] = {}
+    # The users who may change models and clear drift alarms. With none named, all may.
+    approvers: list[UserName] = []
+    session_hours: float = Field(12, gt=0, le=24 * 30)
+    # PEM files that turn on HTTPS at `address`.
+    certificate: Path | None = None
+    private_key: Path | None = None
 
-    @field_validator("address")
-    @classmethod
-    def _is_host_and_port(cls, address: str) -> str:
-        host, _, port = address.rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65535:
-            raise ValueError("give HOST:PORT")
-        return address
-
-    @property
-    def host_and_port(self) -> tuple[str, int]:
-        host, _, port = self.address.rpartition(":")
-        return host.strip("[]"), int(port)
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        reached_by = [host_and_port(self.address)[0], *self.hosts]
+        exposed = next((host for host in reached_by if not is_loopback(host)), None)
+        if self.console and exposed and not self.users:
+            raise ValueError(
+                f"the console shows patient data, so at {exposed} it needs a login: add http.users (see "
+                "`hemogate password`), or set http.console = false to serve only metrics and health"
+            )
+        names = {name.casefold() for name in self.users}
+        if len(names) < len(self.users):
+            raise ValueError("two users' names differ only in case")
+        if unknown := [name for name in self.approvers if name.casefold() not in names]:
+            raise ValueError(f"the approver {unknown[0]!r} is not among the users")
+        if self.private_key and not self.certificate:
+            raise ValueError("`private_key` needs `certificate`")
+        return self

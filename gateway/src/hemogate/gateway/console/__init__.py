@@ -1,0 +1,1 @@
+"""The bench console: pages rendered by the gateway, and the forms that feed its intake."""

@@ -1,0 +1,32 @@
+"""Times and numbers as the pages show them."""
+
+from datetime import datetime, tzinfo
+from typing import Any
+
+
+def local(at: float, zone: tzinfo | None) -> datetime:
+    return datetime.fromtimestamp(at, zone)
+
+
+def moment(at: float, zone: tzinfo | None) -> str:
+    """The date and time at the site. A sender's clock can say anything."""
+    try:
+        return f"{local(at, zone):%Y-%m-%d %H:%M}" if at else "undated"
+    except (ValueError, OverflowError, OSError):
+        return "impossible date"
+
+
+def span(seconds: float) -> str:
+    seconds = max(0, int(seconds))
+    if seconds < 60:
+        return f"{seconds} s"
+    if seconds < 3600:
+        return f"{seconds // 60} min"
+    if seconds < 2 * 86400:
+        return f"{seconds // 3600} h {seconds % 3600 // 60:02} min"
+    return f"{seconds // 86400} days"
+
+
+def number(value: Any) -> str:
+    """A measured value with the digits that it came with, so that none is rounded across a limit."""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

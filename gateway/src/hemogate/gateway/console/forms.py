@@ -1,0 +1,29 @@
+"""Reading forms and query strings."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+MAX_BYTES = 16 * 1024
+
+
+async def read_form(request: Request) -> FormData:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > MAX_BYTES:
+            raise HTTPException(413, f"A form may hold {MAX_BYTES:,} bytes.")
+    return FormData(list(parse_qsl(body.decode(errors="replace"))))
+
+
+def text(fields: Mapping[str, Any], name: str) -> str:
+    return str(fields.get(name, "")).strip()
+
+
+def whole_number(fields: Mapping[str, Any], name: str) -> int:
+    """0 unless the field holds one."""
+    digits = text(fields, name)
+    return int(digits) if digits.isdecimal() and len(digits) <= 15 else 0

@@ -1,0 +1,78 @@
+"""The overview, and the drift alarms that it leads to."""
+
+import sqlite3
+from datetime import UTC, datetime
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from hemogate.gateway.console.desk import DEVICE, Context, Desk, link
+from hemogate.gateway.console.forms import read_form, text
+from hemogate.gateway.console.rates import Rates
+from hemogate.gateway.store import devices, worklist
+from hemogate.gateway.store.storage import SqliteStorage
+from hemogate.pipelines.drift.watch import open_alarms
+from hemogate.pipelines.messages import UnusableInput
+from hemogate.pipelines.state import State
+
+MAX_DEVICES = 200
+# Analyzers rest between runs, so a longer silence is shown as a fact and not as a fault.
+SENDING_SECONDS = 300
+
+
+class OverviewPages:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._rates = Rates()
+        desk.service.intake.listeners.append(self._rates.count)
+        self.routes = [
+            Route("/", self.show),
+            Route("/drift", self.show_drift),
+            Route("/drift", self.clear_drift, methods=["POST"]),
+        ]
+
+    async def show(self, request: Request) -> Response:
+        traffic = self._rates.traffic()
+
+        def gather(db: sqlite3.Connection) -> Context:
+            return {
+                "traffic": traffic,
+                "oldest_critical": worklist.oldest_critical(db),
+                "drifting": {alarm.analyzer: alarm for alarm in open_alarms(State(SqliteStorage(db)))},
+                "devices": [seen for seen in devices.latest(db, MAX_DEVICES) if seen.device != DEVICE],
+                "sending_seconds": SENDING_SECONDS,
+                "proposals": db.execute(
+                    "SELECT name, version FROM models WHERE status = 'proposed'"
+                ).fetchall(),
+            }
+
+        return await self._desk.page(request, "overview.html", gather)
+
+    async def show_drift(self, request: Request, refused: Context | None = None) -> Response:
+        analyzer = request.query_params.get("analyzer", "")
+
+        def gather(db: sqlite3.Connection) -> Context:
+            alarms = (alarm for alarm in open_alarms(State(SqliteStorage(db))) if alarm.analyzer == analyzer)
+            return {"analyzer": analyzer, "alarm": next(alarms, None)} | (refused or {})
+
+        return await self._desk.page(request, "drift.html", gather, 422 if refused else 200)
+
+    async def clear_drift(self, request: Request) -> Response:
+        form = await read_form(request)
+        try:
+            author = self._desk.author(request, form, approver=True)
+            if (baseline := text(form, "baseline")) not in ("keep", "learn"):
+                raise UnusableInput("choose whether to keep the baseline")
+            message = {
+                "analyzer": request.query_params.get("analyzer", ""),
+                "alarm_id": text(form, "alarm_id"),
+                "author": author,
+                "at": datetime.now(UTC),
+                "new_baseline": baseline == "learn",
+                "note": text(form, "note"),
+            }
+            await self._desk.store("drift-clear", message)
+        except UnusableInput as error:
+            return await self.show_drift(request, {"problem": str(error), "form": form})
+        return self._desk.onward(request, author, link("/", done="drift-clear"))

@@ -1,0 +1,53 @@
+// Keeps the parts marked data-live current, and says so loudly when it cannot.
+
+const REFRESH_MS = 2000;
+const LOST_MS = 7000;
+
+let askedAt = Date.now(); // when the page's content was last requested with success
+const title = document.title;
+
+function judge() {
+  document.body.classList.toggle("offline", Math.abs(Date.now() - askedAt) > LOST_MS);
+  const urgent = [...document.querySelectorAll("nav .count")].length > 0;
+  document.title = (urgent ? "(!) " : "") + title;
+}
+
+async function refresh() {
+  const started = Date.now();
+  const source = document.querySelector("[data-source]")?.dataset.source ?? location.href;
+  const response = await fetch(source, { signal: AbortSignal.timeout(LOST_MS) });
+  if (response.redirected) return location.assign(response.url);
+  if (!response.ok) return;
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  // The first item on an empty worklist, or a new treatment on a line, brings forms of its own.
+  if (fresh.querySelector("[data-layout]")?.dataset.layout !== document.querySelector("[data-layout]")?.dataset.layout) {
+    return location.replace(source);
+  }
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const html = fresh.getElementById(part.id)?.innerHTML ?? "";
+    // Replacing a link between a press and its release would swallow the click.
+    if (html === part.innerHTML || part.querySelector("a:active")) continue;
+    const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
+    part.innerHTML = html;
+    if (focused) part.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  }
+  askedAt = started;
+}
+
+async function update() {
+  await refresh().catch(() => {}); // judge() reports the failure
+  judge();
+}
+
+async function follow() {
+  await update();
+  setTimeout(follow, REFRESH_MS);
+}
+
+judge();
+setTimeout(follow, REFRESH_MS);
+setInterval(judge, 500);
+document.addEventListener("visibilitychange", () => {
+  judge();
+  if (!document.hidden) update();
+});
