@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hemogate.gateway.cli import data, demo, fit, models, replay, run, score, simulate
+from hemogate.gateway.cli import data, demo, fit, models, password, replay, run, score, simulate
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None

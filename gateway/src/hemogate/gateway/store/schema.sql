@@ -28,6 +28,8 @@ CREATE TABLE results (
     payload BLOB NOT NULL
 );
 CREATE INDEX results_by_input ON results (input);
+-- A dialysis line's alarm history.
+CREATE INDEX alarms_by_device ON results (device) WHERE kind = 'alarm';
 
 -- Each destination has confirmed every result up to its position. The rest is its outbox.
 CREATE TABLE outboxes (destination TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID;
