@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from hemogate.gateway.analyzers.received import KEPT_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE, Received
 from hemogate.gateway.analyzers.records import ASTM_HEADER, HL7_HEADER
-from hemogate.gateway.analyzers.translation import KEPT_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE, Received
 
 # Padding, a byte order mark, or the frame number that some loggers leave before a record.
 _BEFORE_A_RECORD = re.compile(rb"(?:\xef\xbb\xbf|[\x00-\x20])*(?:[0-7](?=[A-Z]\|))?")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hemogate.gateway.analyzers.translation import MAX_MESSAGE_BYTES
+from hemogate.gateway.analyzers.received import MAX_MESSAGE_BYTES
 
 STX, ETX, EOT, ENQ, ACK, NAK, ETB = (bytes([code]) for code in (2, 3, 4, 5, 6, 21, 23))
 

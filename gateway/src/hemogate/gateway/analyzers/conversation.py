@@ -9,7 +9,8 @@ from datetime import datetime, tzinfo
 from typing import cast
 
 from hemogate.gateway.analyzers.link import Link, Steps
-from hemogate.gateway.analyzers.translation import Received, Translation, Translator
+from hemogate.gateway.analyzers.received import Received
+from hemogate.gateway.analyzers.translation import Translation, Translator
 from hemogate.gateway.intake.queue import Intake
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,9 @@ from datetime import datetime
 
 from hemogate.gateway.analyzers.link import Steps
 from hemogate.gateway.analyzers.mllp import BlockScanner, block
+from hemogate.gateway.analyzers.received import TOO_LARGE, Received
 from hemogate.gateway.analyzers.records import HL7_DELIMITERS, WireMessage
-from hemogate.gateway.analyzers.translation import HL7_RESULTS, TOO_LARGE, Received, Translation
+from hemogate.gateway.analyzers.translation import HL7_RESULTS, Translation
 
 RECEIVE_SECONDS = 60.0
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Protocol
 
-from hemogate.gateway.analyzers.translation import Received, Translation
+from hemogate.gateway.analyzers.received import Received
+from hemogate.gateway.analyzers.translation import Translation
 
 # Bytes to send, or a message to store. A link goes no further than the step that was last taken from it,
 # so whoever stores a message before taking the next step has stored it before its acknowledgement.

@@ -3,7 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from hemogate.gateway.analyzers.translation import KEPT_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE, Received
+from hemogate.gateway.analyzers.received import (
+    CUT_OFF,
+    KEPT_BYTES,
+    MAX_MESSAGE_BYTES,
+    TOO_LARGE,
+    UNFRAMED,
+    Received,
+)
 
 START, END = b"\x0b", b"\x1c"
 
@@ -43,10 +50,7 @@ class BlockScanner:
     def finish(self) -> Iterator[Received]:
         """The stream has ended or broken off. Text that holds no field is line noise."""
         if b"|" in (held := self._take()):
-            problem = (
-                "was cut off before its end" if self._started else "came without MLLP's start and end bytes"
-            )
-            yield Received(held, f"the message {problem}")
+            yield Received(held, CUT_OFF if self._started else UNFRAMED)
         self._started = self._overflowed = False
 
     def _hold(self, text: bytes) -> Iterator[Received]:

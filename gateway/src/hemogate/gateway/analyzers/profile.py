@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import PlainValidator, ValidationError, field_validator
+from pydantic import Field, PlainValidator, ValidationError, field_validator
 
 from hemogate.gateway.analyzers.records import Delimiters, Position, Record, WireMessage
 from hemogate.pipelines.cbc.analytes import ANALYTES
@@ -52,18 +52,18 @@ def code_key(code: str) -> str:
 class Layout(Section):
     """Where one protocol's messages keep things. Of a list of positions, the first that is filled counts."""
 
-    match: Condition = []
+    match: Condition = Field(default_factory=list)
     sample_id: list[Place]
     patient_id: list[Place]
     birth_date: list[Place]
     # Each is a number and the unit in the next component.
-    age: list[Place] = []
+    age: list[Place] = Field(default_factory=list)
     sex: list[Place]
     measured_at: list[Place]
-    collected_at: list[Place] = []
+    collected_at: list[Place] = Field(default_factory=list)
     control: Condition
     blank: Condition
-    five_part: Condition = []
+    five_part: Condition = Field(default_factory=list)
     test: Place
     value: Place
     unit: Place
@@ -72,7 +72,7 @@ class Layout(Section):
     alarm_row: Condition
     comment: Place
     alarm_comment: Condition
-    no_orders: list[str] = []
+    no_orders: list[str] = Field(default_factory=list)
 
 
 class Profile(Section):

@@ -9,13 +9,19 @@ import logging
 import sqlite3
 import time
 from collections.abc import Iterator
+from datetime import UTC
 from functools import partial
 from typing import NamedTuple
 
-from hemogate.gateway.analyzers.translation import KIND
+from hemogate.gateway.analyzers.profile import Profiles
+from hemogate.gateway.analyzers.received import DAMAGE, Received
+from hemogate.gateway.analyzers.settings import AnalyzerSettings
+from hemogate.gateway.analyzers.translation import KIND, Translator
 from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.intake.queue import Intake
+from hemogate.gateway.intake.reader import Reader
 from hemogate.gateway.store.database import transaction
+from hemogate.pipelines.cbc.messages import Cbc
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +58,38 @@ def bytes_of(db: sqlite3.Connection, rejected: Rejected) -> bytes:
     return b"" if row is None else bytes(row[0])
 
 
-def queue(db: sqlite3.Connection, rejected: Rejected, deliveries: list[Delivery]) -> None:
-    with transaction(db):
-        db.executemany(
-            "INSERT INTO resubmissions (input_id, device, payload, raw) VALUES (?, ?, ?, ?)",
-            [(rejected.id, rejected.device, delivery.payload, delivery.raw) for delivery in deliveries],
-        )
+class Reprocessor:
+    """Reads by the named profile, else by the one in the device's URL, else by the header's."""
+
+    def __init__(self, settings: AnalyzerSettings, profile: str | None) -> None:
+        self._profiles = Profiles(settings.profile_dir)
+        self._profile = profile and self._profiles.named(profile).name
+        self._profile_of = {endpoint.device: endpoint.profile for endpoint in settings.endpoints}
+        self._reader = Reader([Cbc], UTC)
+
+    def queue(self, db: sqlite3.Connection, rejected: Rejected) -> str | None:
+        """Queue the samples that can now be read. Returns why the message, or a part of it, still cannot."""
+        if not rejected.from_analyzer:
+            return "it did not come from an ASTM or HL7 link, so no profile applies"
+        # What is left of a broken HL7 message would read as a whole one.
+        if rejected.reason in DAMAGE:
+            return f"{rejected.reason}; send it again from the analyzer"
+        profile = self._profile or self._profile_of.get(rejected.device)
+        translator = Translator(self._profiles, profile, rejected.device)
+        deliveries = translator.translate(Received(bytes_of(db, rejected)), time.time()).deliveries
+        reasons = [self._reader.read(delivery).reason for delivery in deliveries]
+        problem = next(filter(None, reasons), None) if deliveries else "it holds no results"
+        # A message that is readable only in part stays on the list.
+        rows = [
+            ("" if problem else rejected.id, rejected.device, delivery.payload, delivery.raw)
+            for delivery, reason in zip(deliveries, reasons, strict=True)
+            if reason is None
+        ]
+        with transaction(db):
+            db.executemany(
+                "INSERT INTO resubmissions (input_id, device, payload, raw) VALUES (?, ?, ?, ?)", rows
+            )
+        return problem
 
 
 async def take_resubmissions(intake: Intake, reader_db: sqlite3.Connection) -> None:

@@ -8,7 +8,8 @@ from typing import IO
 from hemogate.gateway.analyzers.assembly import Assembler
 from hemogate.gateway.analyzers.astm_frames import Frame, FrameScanner, Loose
 from hemogate.gateway.analyzers.profile import Profiles
-from hemogate.gateway.analyzers.translation import TOO_LARGE, Received, Translator
+from hemogate.gateway.analyzers.received import BAD_CHECKSUM, CUT_OFF, TOO_LARGE, Received
+from hemogate.gateway.analyzers.translation import Translator
 from hemogate.gateway.intake.entries import Delivery
 
 _CHUNK_BYTES = 64 * 1024
@@ -77,11 +78,11 @@ def _messages(file: IO[bytes]) -> Iterator[Received]:
         yield from _feed_damaged(assembler, damaged)
     for received in assembler.finish():
         cut = not ends_a_line and _stops_short(received.data)
-        yield received._replace(problem="the file ends in the middle of a result") if cut else received
+        yield received._replace(problem=CUT_OFF) if cut else received
 
 
 def _feed_damaged(assembler: Assembler, frame: Frame) -> Iterator[Received]:
-    problem = "a frame does not match its checksum, so its text is not as sent" if frame.body else TOO_LARGE
+    problem = BAD_CHECKSUM if frame.body else TOO_LARGE
     for line in frame.text.splitlines(keepends=True) or [b""]:
         assembler.damage(problem)
         yield from assembler.feed(line)

@@ -17,7 +17,9 @@ _FORMS = (
     "or astm+serial:///dev/PORT?device=DEVICE"
 )
 _SCHEMES = ("hl7", "astm", "hl7+connect", "astm+connect", "astm+serial")
-_LOCAL_NETWORKS = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "::1", "fc00::/7", "fe80::/10")  # fmt: skip
+_LOCAL_NETWORKS = (
+    "127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "::1", "fc00::/7", "fe80::/10",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

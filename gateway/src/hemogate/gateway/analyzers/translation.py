@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from hemogate.gateway.analyzers.orders import excerpt, orders_in
 from hemogate.gateway.analyzers.profile import Profile, Profiles
+from hemogate.gateway.analyzers.received import Received
 from hemogate.gateway.analyzers.records import Unreadable, WireMessage
 from hemogate.gateway.analyzers.samples import Sample
 from hemogate.gateway.intake.entries import Delivery
@@ -12,20 +13,8 @@ from hemogate.gateway.intake.entries import Delivery
 log = logging.getLogger(__name__)
 
 KIND = "cbc"
-MAX_MESSAGE_BYTES = 4 * 1024 * 1024
-TOO_LARGE = f"the message is over the limit of {MAX_MESSAGE_BYTES:,} bytes"
-# Of a message over the limit, this much is kept.
-KEPT_BYTES = 64 * 1024
-
 HL7_RESULTS = ("ORU", "OUL")
 HL7_QUERIES = ("ORM", "QRY", "QBP")
-
-
-class Received(NamedTuple):
-    """A message without its framing, and what went wrong with it on the way."""
-
-    data: bytes
-    problem: str | None = None
 
 
 class Translation(NamedTuple):

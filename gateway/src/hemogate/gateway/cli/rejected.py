@@ -1,0 +1,149 @@
+"""`hemogate rejected`: what the gateway could not read, and what the LIS would not take."""
+
+import sys
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from hemogate.gateway.cli.options import AsJson, Config, DataDir
+
+if TYPE_CHECKING:
+    from hemogate.gateway.analyzers.reprocessing import Rejected
+    from hemogate.gateway.lis.refusals import Refusal
+
+T = TypeVar("T", "Rejected", "Refusal")
+
+app = typer.Typer(
+    no_args_is_help=True,
+    help="List and reprocess rejected messages, and resend what the LIS refused.",
+    rich_markup_mode=None,
+)
+
+Id = Annotated[str, typer.Argument(help="An id from `rejected list`, or its start.")]
+Ids = Annotated[
+    list[str] | None, typer.Argument(help="Ids from `rejected list`, or their starts. [default: all]")
+]
+
+
+def _chosen(items: list[T], ids: list[str] | None) -> list[T]:
+    from hemogate.pipelines.messages import UnusableInput
+
+    chosen = {}
+    for start in ids or ():
+        if len(found := [item for item in items if item.id.startswith(start.lower())]) != 1:
+            count = "more than one id starts" if found else "no id starts"
+            raise UnusableInput(f"{count} with {start!r}; see `hemogate rejected list`")
+        chosen[found[0].id] = found[0]
+    return list(chosen.values()) if ids else items
+
+
+@app.command("list")
+def list_rejected(data_dir: DataDir = None, config: Config = None, as_json: AsJson = False) -> None:
+    """List the messages that were rejected and the results that the LIS refused, oldest first."""
+    from msgspec import json
+
+    from hemogate.gateway.analyzers.reprocessing import rejected_inputs
+    from hemogate.gateway.cli.display import print_table
+    from hemogate.gateway.lis import refusals
+    from hemogate.gateway.settings import load_settings
+    from hemogate.gateway.store.database import open_reader
+
+    with closing(open_reader(load_settings(config, store={"data_dir": data_dir}).store.data_dir)) as db:
+        inputs = [item for item in rejected_inputs(db) if not item.reprocessed]
+        found = [(item.received_at, item.id, "gateway", item.device, None, item.reason) for item in inputs]
+        found += [
+            (item.at, item.id, "lis", item.device, item.sample_id, item.reason)
+            for item in refusals.listed(db)
+        ]
+    rows = [
+        {
+            "id": id if as_json else id[:12],
+            "at": datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds"),
+        }
+        | dict(zip(("by", "device", "sample_id", "reason"), rest, strict=True))
+        for at, id, *rest in sorted(found, key=lambda row: row[0])
+    ]
+    if as_json:
+        print(json.encode(rows).decode())
+    elif rows:
+        print_table(rows)
+    else:
+        print("Nothing is rejected.", file=sys.stderr)
+
+
+@app.command()
+def show(id: Id, data_dir: DataDir = None, config: Config = None) -> None:
+    """Print a rejected message. Redirected, it is the bytes as they came, which `score` reads."""
+    from hemogate.gateway.analyzers.reprocessing import bytes_of, rejected_inputs
+    from hemogate.gateway.cli.display import plain
+    from hemogate.gateway.settings import load_settings
+    from hemogate.gateway.store.database import open_reader
+
+    with closing(open_reader(load_settings(config, store={"data_dir": data_dir}).store.data_dir)) as db:
+        data = bytes_of(db, *_chosen(list(rejected_inputs(db)), [id]))
+    if sys.stdout.isatty():
+        print(*(plain(line.decode(errors="backslashreplace")) for line in data.splitlines()), sep="\n")
+    else:
+        sys.stdout.buffer.write(data)
+
+
+@app.command()
+def reprocess(
+    ids: Ids = None,
+    profile: Annotated[
+        str | None, typer.Option(metavar="NAME", help="[default: the listener's, or the header's]")
+    ] = None,
+    device: Annotated[str | None, typer.Option(metavar="NAME", help="Only this device's messages.")] = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Read rejected ASTM and HL7 messages again, with today's profiles. The gateway may be running."""
+    from hemogate.gateway.analyzers.reprocessing import Reprocessor, rejected_inputs
+    from hemogate.gateway.cli.display import plain
+    from hemogate.gateway.settings import load_settings
+    from hemogate.gateway.store.database import open_store
+
+    settings = load_settings(config, store={"data_dir": data_dir})
+    reprocessor, queued, left = Reprocessor(settings.analyzers, profile), 0, 0
+    with closing(open_store(settings.store.data_dir, create=False)) as db:
+        for item in _chosen(list(rejected_inputs(db)), ids):
+            if device in (None, item.device) and (ids or (item.from_analyzer and not item.reprocessed)):
+                if problem := reprocessor.queue(db, item):
+                    print(plain(f"{item.id[:12]}: {problem}"), file=sys.stderr)
+                queued, left = queued + (not problem), left + bool(problem)
+    print(f"{queued:,} queued for the gateway, {left:,} still unreadable.", file=sys.stderr)
+    raise typer.Exit(1 if left else 0)
+
+
+@app.command()
+def resend(ids: Ids = None, data_dir: DataDir = None, config: Config = None) -> None:
+    """Offer refused results to the LIS again. The gateway may be running."""
+    from hemogate.gateway.lis import refusals
+    from hemogate.gateway.settings import load_settings
+    from hemogate.gateway.store.database import open_store, transaction
+
+    folder = load_settings(config, store={"data_dir": data_dir}).store.data_dir
+    with closing(open_store(folder, create=False)) as db, transaction(db):
+        for item in (chosen := _chosen(refusals.listed(db), ids)):
+            refusals.ask_to_resend(db, item.seq)
+    print(f"{len(chosen):,} queued for the LIS.", file=sys.stderr)
+
+
+@app.command()
+def dismiss(id: Id, data_dir: DataDir = None, config: Config = None) -> None:
+    """Take a refused result off the list, as when it was entered in the LIS by hand. This is audited."""
+    from getpass import getuser
+
+    from hemogate.gateway.lis import refusals
+    from hemogate.gateway.settings import load_settings
+    from hemogate.gateway.store import registry
+    from hemogate.gateway.store.database import open_store, transaction
+
+    folder = load_settings(config, store={"data_dir": data_dir}).store.data_dir
+    with closing(open_store(folder, create=False)) as db, transaction(db):
+        (item,) = _chosen(refusals.listed(db), [id])
+        refusals.remove(db, item.seq)
+        registry.record(db, time.time(), getuser(), "dismiss-lis-refusal", item.id)
