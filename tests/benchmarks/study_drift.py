@@ -32,7 +32,9 @@ def adults(table):
 
 
 def nhanes(folder):
-    return {cycle: adults(rows) for cycle, rows in pd.read_csv(folder / "cbc/nhanes_cbc.csv.gz").groupby("cycle")}
+    return {
+        cycle: adults(rows) for cycle, rows in pd.read_csv(folder / "cbc/nhanes_cbc.csv.gz").groupby("cycle")
+    }
 
 
 def biased(rows, factors, start):
@@ -98,7 +100,9 @@ def compare(pools, settings, trials, seed=0):
         table[name] = {"results per false alarm": results_per_false_alarm(bull_alarms(statistic, limit))}
         limits[name] = limit * scale
     limits["Bull at 3%"] = np.full(3, 0.03)
-    table["Bull at 3%"] = {"results per false alarm": results_per_false_alarm(bull_alarms(quiet.max(axis=2), 0.03))}
+    table["Bull at 3%"] = {
+        "results per false alarm": results_per_false_alarm(bull_alarms(quiet.max(axis=2), 0.03))
+    }
 
     listed = []
     for bias, factors in BIASES.items():
@@ -108,7 +112,11 @@ def compare(pools, settings, trials, seed=0):
         ]
         trips, alarms, shifts = run(streams)
         table["hemogate"][bias] = median_affected(alarms, onsets)
-        listed += [trip.since <= onset for trip, onset in zip(trips, onsets, strict=True) if trip and trip.row >= onset]
+        listed += [
+            trip.since <= onset
+            for trip, onset in zip(trips, onsets, strict=True)
+            if trip and trip.row >= onset
+        ]
         for name, limit in limits.items():
             table[name][bias] = median_affected(bull_alarms((shifts / limit).max(axis=2), 1), onsets)
     return table, {name: (100 * limit).round(1).tolist() for name, limit in limits.items()}, np.mean(listed)
@@ -130,7 +138,9 @@ def main():
         print(name, len(rows), first_trip(fit_baseline(rows[:BASELINE]), rows[BASELINE:], settings))
     before, after = cycles["2011-2012"], cycles["2013-2014"]
     trip = first_trip(fit_baseline(before[:BASELINE]), np.vstack([before[BASELINE:], after]), settings)
-    print(f"\nThe change of 2013 is found at its adult {trip.row + 1 - len(before[BASELINE:])}:", *trip.findings)
+    print(
+        f"\nThe change of 2013 is found at its adult {trip.row + 1 - len(before[BASELINE:])}:", *trip.findings
+    )
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ SIZE = Measure("store_size_bytes", "gauge", "The size of the store and its log."
 FREE = Measure("store_free_bytes", "gauge", "Room left on the store's disk.")
 DEPTH = Measure("outbox_depth", "gauge", "Results that a destination has not confirmed.", ("destination",))
 AGE = Measure("outbox_age_seconds", "gauge", "How long the oldest of them has waited.", ("destination",))
+REFUSALS = Measure("lis_refusals", "gauge", "Results that the LIS refused, and that were not sent again.")
 WAITING = Measure("worklist_items", "gauge", "Results that wait for a person.", ("queue",))
 CRITICAL_AGE = Measure("critical_wait_seconds", "gauge", "How long the oldest open critical has waited.")
 LAST_INPUT = Measure(
@@ -63,7 +64,8 @@ TRAINING = Measure("model_examples", "gauge", "Training examples offered so far.
 
 MEASURES = (
     BUILD, HEALTHY, READY, CONNECTED, CONNECTIONS, SESSIONS_LOST, DROPPED, WRITABLE, SIMULATED, SIZE, FREE,
-    DEPTH, AGE, WAITING, CRITICAL_AGE, LAST_INPUT, CLOCK_OFFSET, VERSION, CREATED, SCORE, DAMAGED, TRAINING,
+    DEPTH, AGE, REFUSALS,
+    WAITING, CRITICAL_AGE, LAST_INPUT, CLOCK_OFFSET, VERSION, CREATED, SCORE, DAMAGED, TRAINING,
 )  # fmt: skip
 
 
@@ -77,6 +79,7 @@ def read_process(service: "Service") -> Iterator[Reading]:
     yield CONNECTED, (), link.subscribed.is_set()
     yield CONNECTIONS, (), link.connections
     yield SESSIONS_LOST, (), link.sessions_lost
+    # Absent until the broker tells: a zero would make its old losses look new after each restart.
     yield DROPPED, (), link.dropped
 
 
@@ -86,6 +89,7 @@ def read_store(service: "Service") -> Iterator[Reading]:
     yield SIZE, (), sum(file.stat().st_size for file in folder.glob(f"{FILE_NAME}*"))
     yield SIMULATED, (), bool(is_simulated(db))
     yield from _outbox(db, "mqtt", service.link.publisher.confirmed, now)
+    yield REFUSALS, (), db.execute("SELECT count(*) FROM lis_refusals").fetchone()[0]
     for queue, count in worklist.counts(db).items():
         yield WAITING, (queue,), count
     yield CRITICAL_AGE, (), now - (worklist.oldest_critical(db) or now)

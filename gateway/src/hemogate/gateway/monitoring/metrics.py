@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 REFITS = Measure("refits", "counter", "Refits, by outcome.", ("model", "outcome"))
 REFIT_TIME = Measure("refit_seconds", "counter", "Time spent on refits.", ("model",))
 FAILURES = Measure("metric_failures", "counter", "Times that some metrics could not be worked out.")
+STARTED = Measure("start_timestamp_seconds", "gauge", "When the gateway started.")
 UNLABELLED = Measure("devices_unlabelled", "gauge", "Devices past the bound on labels.")
 
 
@@ -40,11 +41,13 @@ class Metrics(Collector):
         self._meters = [meter for pipeline in pipelines for meter in pipeline.meters]
         self._traffic = Traffic(service.intake.reader.kinds)
         declared = [measure for meter in self._meters for measure in meter.measures]
-        own = (*Traffic.measures, *gauges.MEASURES, REFITS, REFIT_TIME, FAILURES, UNLABELLED)
-        self._series = Series([*own, *declared])
+        counted = [*Traffic.measures, REFITS, REFIT_TIME, FAILURES, *declared]
+        self._series = Series([*counted, *gauges.MEASURES, STARTED, UNLABELLED])
+        self._started_at = time.time()
         self._senders: set[tuple[str, str]] = set()
         self._failed: set[str] = set()
 
+        self._series.start(counted)
         self._series.add(self._traffic.zeros())
         for name in (learner.name for pipeline in pipelines for learner in pipeline.learners):
             self._series.add(
@@ -62,7 +65,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         state = State(SqliteStorage(self._service.reader_db))
-        readings: list[Reading] = []
+        readings: list[Reading] = [(STARTED, (), self._started_at)]
         for read in (gauges.read_process, gauges.read_store, gauges.read_models):
             readings += self._guarded(read, self._service)
         for meter in self._meters:

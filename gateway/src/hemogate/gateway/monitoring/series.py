@@ -20,7 +20,10 @@ class Series:
         self.labelled: set[str] = set()
         self._measures = list(measures)
         self._counts: defaultdict[tuple[Measure, Labels], float] = defaultdict(float)
-        self._start([measure for measure in self._measures if not measure.per_device])
+
+    def start(self, measures: Iterable[Measure]) -> None:
+        """Put the counters that belong to no device at zero."""
+        self._start([measure for measure in measures if not measure.per_device])
 
     def admit(self, device: str, measures: Iterable[Measure]) -> None:
         """Give a device a label if there is room, and start its counters, so that `increase` sees all."""

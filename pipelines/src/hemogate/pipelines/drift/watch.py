@@ -1,6 +1,6 @@
 """Each analyzer's course: learn a baseline, watch, raise an alarm, and wait for a person to clear it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import nan
 from zlib import crc32
@@ -16,9 +16,11 @@ from hemogate.pipelines.drift.settings import ANALYTES, DriftSettings
 from hemogate.pipelines.messages import Input, Message, Result, UnusableInput
 from hemogate.pipelines.state import State, Table
 
-__all__ = ["SUSPECT_FLAG", "TABLES", "Alarm", "DriftClear", "DriftWatch", "Watched", "open_alarms"]
+__all__ = ["SUSPECT_FLAG", "TABLES", "Alarm", "DriftClear", "DriftWatch", "forget_samples", "open_alarms"]
 
 SUSPECT_FLAG = Flag("drift", "This analyzer has an open drift alarm", "note")
+# Stands in a list of samples for one whose patient was erased.
+ERASED = "(erased)"
 
 # A patient counts once among this many, so that reruns of one odd sample are no drift.
 _RECENT = 50
@@ -60,6 +62,26 @@ class Watched:
 
 def open_alarms(state: State) -> list[Alarm]:
     return [alarm for _, alarm in state.scan(ALARMS)]
+
+
+def forget_samples(state: State, sample_ids: Collection[str], now: float) -> None:
+    """Erasure: these lists hold many patients' samples, so no row of them has a `subject`."""
+
+    def blank(listed: list[str]) -> bool:
+        found = [at for at, sample in enumerate(listed) if sample in sample_ids]
+        for at in found:
+            listed[at] = ERASED
+        return bool(found)
+
+    for key, monitor in state.scan(MONITORS):
+        if blank(monitor.page):
+            state.put(MONITORS, key, monitor)
+    for key, page in state.scan(_SAMPLES):
+        if blank(page):
+            state.put(_SAMPLES, key, page, touched_at=now)
+    for key, alarm in state.scan(ALARMS):
+        if blank(alarm.samples):
+            state.put(ALARMS, key, alarm)
 
 
 class DriftWatch:
