@@ -138,7 +138,7 @@ class Port:
         if endpoint.mode == "serial":
             from serial_asyncio_fast import create_serial_connection
 
-            bits, parity, stop = endpoint.format
+            bits, parity, stop = tuple(endpoint.format)
             await create_serial_connection(
                 loop, lambda: conversation, endpoint.host,
                 baudrate=endpoint.port, bytesize=int(bits), parity=parity, stopbits=int(stop), exclusive=True,

@@ -19,6 +19,8 @@ GENERIC = "generic"
 _SHIPPED = Path(__file__).with_name("profiles")
 # What a test code may stand for, other than an analyte.
 AGE, IGNORED = "age", "ignored"
+# These keep the analyzer's own words after their name, and apply only where no other alarm does.
+_CLASSES_OF_ALARM = ("suspect", "note")
 
 
 def _pattern(text: object) -> re.Pattern[str]:
@@ -109,6 +111,13 @@ class Profile(Section):
     def meanings(self) -> dict[tuple[Delimiters, str, str], Any]:
         """What has been worked out for a test and unit, since an analyzer sends the same few all day."""
         return {}
+
+    def name_alarm(self, sent: str) -> list[str]:
+        """The review rules' names for an analyzer's alarm, or else its own words."""
+        text = " ".join(sent[:150].replace("_", " ").split())
+        found = [name for name, pattern in self.alarms.items() if pattern.search(text)]
+        specific = [name for name in found if name not in _CLASSES_OF_ALARM]
+        return specific or [f"{name}: {text}" for name in _CLASSES_OF_ALARM if name in found][:1] or [text]
 
     def layout(self, message: WireMessage) -> Layout:
         return self.hl7 if message.protocol == "hl7" else self.astm

@@ -46,11 +46,11 @@ def rejected_inputs(db: sqlite3.Connection) -> Iterator[Rejected]:
     rows = db.execute(
         """SELECT id, inputs.kind, inputs.device, received_at,
                   json_extract(CAST(results.payload AS TEXT), '$.reason'),
-                  raw IS NOT NULL, id IN (SELECT input_id FROM resubmissions), inputs.seq
+                  raw IS NOT NULL, id IN (SELECT input_id FROM resubmissions WHERE payload IS NULL), inputs.seq
            FROM inputs JOIN results ON results.input = inputs.seq
            WHERE outcome = 'rejected' ORDER BY inputs.seq"""
     )
-    return (Rejected(*row[:5], bool(row[5]), bool(row[6]), row[7]) for row in rows)
+    return map(Rejected._make, rows)
 
 
 def bytes_of(db: sqlite3.Connection, rejected: Rejected) -> bytes:
@@ -79,12 +79,14 @@ class Reprocessor:
         deliveries = translator.translate(Received(bytes_of(db, rejected)), time.time()).deliveries
         reasons = [self._reader.read(delivery).reason for delivery in deliveries]
         problem = next(filter(None, reasons), None) if deliveries else "it holds no results"
-        # A message that is readable only in part stays on the list.
-        rows = [
-            ("" if problem else rejected.id, rejected.device, delivery.payload, delivery.raw)
+        rows: list[tuple[str, str, bytes | None, bytes | None]] = [
+            (rejected.id, rejected.device, delivery.payload, delivery.raw)
             for delivery, reason in zip(deliveries, reasons, strict=True)
             if reason is None
         ]
+        if problem is None:
+            # A row without a payload stays, to say that the message is dealt with.
+            rows.append((rejected.id, rejected.device, None, None))
         with transaction(db):
             db.executemany(
                 "INSERT INTO resubmissions (input_id, device, payload, raw) VALUES (?, ?, ?, ?)", rows
@@ -100,9 +102,7 @@ async def take_resubmissions(intake: Intake, reader_db: sqlite3.Connection) -> N
 
     def clear(rows: list[tuple[int, str, bytes, bytes]]) -> None:
         with transaction(db := intake.engine.db):
-            db.executemany(
-                "UPDATE resubmissions SET payload = NULL, raw = NULL WHERE seq = ?", [row[:1] for row in rows]
-            )
+            db.executemany("DELETE FROM resubmissions WHERE seq = ?", [row[:1] for row in rows])
 
     while True:
         try:

@@ -20,8 +20,6 @@ NO_ID = "no-id-"
 _MAX_ALARMS = 100
 _WITH_CRITICAL_LIMITS = {"wbc", "hgb", "hct", "plt"}
 _THREE_PART = {"gran_pct", "gran_abs", "mid_pct", "mid_abs"}
-# These keep the analyzer's own words after their name, and apply only where no other alarm does.
-_CLASSES_OF_ALARM = ("suspect", "note")
 
 
 class Sample:
@@ -154,13 +152,7 @@ class Sample:
         # An absent analyte reads as not ordered, so one that came under an unknown name must not pass unseen.
         if self.unknown and not self.values.keys() >= _WITH_CRITICAL_LIMITS:
             named.append(f"tests unknown to the profile: {', '.join(self.unknown)}")
-        for sent in dict.fromkeys(self._alarms):
-            text = " ".join(sent[:150].replace("_", " ").split())
-            found = [name for name, pattern in self._profile.alarms.items() if pattern.search(text)]
-            specific = [name for name in found if name not in _CLASSES_OF_ALARM]
-            named += (
-                specific or [f"{name}: {text}" for name in _CLASSES_OF_ALARM if name in found][:1] or [text]
-            )
+        named += (name for sent in dict.fromkeys(self._alarms) for name in self._profile.name_alarm(sent))
         named = [text[:200] for text in dict.fromkeys(named) if text]
         return named if len(named) <= _MAX_ALARMS else [*named[: _MAX_ALARMS - 1], "further alarms"]
 

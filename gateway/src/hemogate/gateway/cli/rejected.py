@@ -53,6 +53,7 @@ def list_rejected(data_dir: DataDir = None, config: Config = None, as_json: AsJs
 
     with closing(open_reader(load_settings(config, store={"data_dir": data_dir}).store.data_dir)) as db:
         inputs = [item for item in rejected_inputs(db) if not item.reprocessed]
+        found: list[tuple[float, str, str, str, str | None, str]]
         found = [(item.received_at, item.id, "gateway", item.device, None, item.reason) for item in inputs]
         found += [
             (item.at, item.id, "lis", item.device, item.sample_id, item.reason)
