@@ -12,7 +12,16 @@ from hemogate.gateway.cli import data, demo, fit, models, password, replay, run,
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo.demo, run.run, score.score, fit.fit, simulate.simulate, replay.replay, run.check_config):
+for command in (
+    demo.demo,
+    run.run,
+    score.score,
+    fit.fit,
+    simulate.simulate,
+    replay.replay,
+    run.check_config,
+    password.password,
+):
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(data.app, name="data")
