@@ -6,11 +6,11 @@ import socket
 import sqlite3
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from hemogate.gateway.intake.entries import Committed
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.mqtt.link import Link
+from hemogate.gateway.store.database import file_of
 
 STUCK_SECONDS = 30.0
 _PROBE_EVERY_SECONDS = 5
@@ -27,7 +27,7 @@ class Health:
     def __init__(self, intake: Intake, link: Link) -> None:
         self._intake = intake
         self._link = link
-        self._file = Path(intake.engine.db.execute("PRAGMA database_list").fetchone()[2])
+        self._file = file_of(intake.engine.db)
         self._identity = self._file.stat()
         self._probe_error: str | None = None
         self._answered_at = self._progressed_at = self._written_at = time.monotonic()

@@ -51,6 +51,10 @@ def existing(folder: Path) -> Path:
     return path.resolve()
 
 
+def file_of(db: sqlite3.Connection) -> Path:
+    return Path(db.execute("PRAGMA database_list").fetchone()[2])
+
+
 def make_folder(folder: Path) -> None:
     """A folder that has other uses keeps its permissions. The store's files are private anyway."""
     folder.mkdir(parents=True, exist_ok=True)

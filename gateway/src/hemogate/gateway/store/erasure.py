@@ -11,9 +11,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hemogate.gateway.store import registry
-from hemogate.gateway.store.database import transaction
+from hemogate.gateway.store.database import file_of, transaction
 from hemogate.gateway.store.removal import LISTED, as_list, remove_inputs, remove_results, results_of
+from hemogate.gateway.store.storage import SqliteStorage
+from hemogate.pipelines.drift.watch import ERASED, forget_samples
 from hemogate.pipelines.messages import UnusableInput
+from hemogate.pipelines.state import State
 
 # A sample that names no patient is taken for a rerun of a named one with its id that is this near in time.
 _RERUN_SECONDS = 12 * 3600
@@ -32,6 +35,8 @@ class Traces:
     # Other patients' inputs, whose raw transmission also carried this one.
     shared_raw: list[int]
     reports: list[int]
+    # The samples and treatments whose ids nobody else has.
+    refs: list[str]
     open_criticals: int
 
     def summary(self) -> dict[str, int]:
@@ -71,6 +76,7 @@ def find(db: sqlite3.Connection, patient: str, sample_kinds: Collection[str]) ->
         _column(db, "SELECT rowid FROM state WHERE subject = ?", patient),
         shared_raw,
         list(_reports_naming(db, [patient, *refs])),
+        sorted(own_refs),
         len(_column(db, criticals, as_list(inputs))),
     )
 
@@ -87,6 +93,7 @@ def erase(
         db.execute(
             f"UPDATE models SET report_html = NULL WHERE rowid IN {LISTED}", (as_list(traces.reports),)
         )
+        _forget_in_drift(db, set(traces.refs), now)
         # The audit trail is for good, so it does not name the patient.
         registry.record(
             db, now, author, "erase", f"{len(traces.inputs)} inputs, {len(traces.state)} state rows"
@@ -95,11 +102,28 @@ def erase(
     return traces
 
 
+def _forget_in_drift(db: sqlite3.Connection, refs: set[str], now: float) -> None:
+    """An analyzer's drift alarms list the samples to recheck, which are many patients'."""
+    state = State(storage := SqliteStorage(db))
+    forget_samples(state, refs, now)
+    storage.write(state)
+    for seq, payload in db.execute("SELECT seq, payload FROM results WHERE kind = 'drift'").fetchall():
+        body = json.loads(payload)
+        if refs.intersection(body.get("samples", ())):
+            body["samples"] = [ERASED if ref in refs else ref for ref in body["samples"]]
+            db.execute("UPDATE results SET payload = ? WHERE seq = ?", (json.dumps(body).encode(), seq))
+
+
 def _rewrite(db: sqlite3.Connection) -> None:
     """Even with `secure_delete`, a page can hold stale copies of rows that once moved out of it."""
     problem = "a reader, such as a backup, holds the log"
     try:
-        db.execute("VACUUM")
+        # The working copy stays in the data folder. The setting holds for the whole process.
+        folder = str(file_of(db).parent).replace("'", "''")
+        try:
+            db.executescript(f"PRAGMA temp_store_directory = '{folder}'; VACUUM")
+        finally:
+            db.execute("PRAGMA temp_store_directory = ''")
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
             # It does not wait for another checkpoint, such as the gateway's own.

@@ -81,7 +81,7 @@ def write_csv(records: Callable[[], Iterator[Record]], out: TextIO) -> int:
             )
     if count:
         writer = csv.DictWriter(out, columns)
-        writer.writerow({name: _as_text(name) for name in columns})
+        writer.writerow({name: as_text(name) for name in columns})
         writer.writerows({name: _cell(value) for name, value in _cells(record)} for record in records())
     return count
 
@@ -96,10 +96,10 @@ def _cells(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return _as_text(value)
+        return as_text(value)
     return json.encode(value).decode() if isinstance(value, list | bool) else value
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
