@@ -1,96 +1,154 @@
-"""A ridge calibration from frames paired with reference hematocrits."""
+"""A fitted calibration: an estimate with its interval, or the reason why a spectrum gets none."""
 
-from zlib import crc32
+from collections.abc import Callable
+from functools import lru_cache
+from math import hypot, sqrt
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, convert, structs
 
-from hemogate.pipelines.hct.messages import Spectrum
-from hemogate.pipelines.hct.settings import HctSettings
-from hemogate.pipelines.interface import Artifact, Candidate, Learner, NotEnoughData
-from hemogate.pipelines.numerics import Floats, rmse
-from hemogate.pipelines.state import State, Table
+from hemogate.pipelines.hct.ensemble import Ensemble, vote
+from hemogate.pipelines.hct.familiarity import Familiar, distances
+from hemogate.pipelines.hct.grids import Grid, resampler, wavelengths
+from hemogate.pipelines.hct.messages import HIGHEST_HCT, LOWEST_HCT
+from hemogate.pipelines.interface import Artifact
+from hemogate.pipelines.messages import UnusableInput
+from hemogate.pipelines.numerics import Floats
 
-Pair = tuple[str, Spectrum, float]
+Quality = Literal["ok", "uncalibrated", "no_blood", "unfamiliar"]
+
+# No detector reads an absorbance beyond this.
+MAX_ABSORBANCE = 1e9
+# Saline and air show less than this share of the contrast of the palest blood in the calibration.
+_BLANK_CONTRAST = 0.3
 
 
-class Reference(Struct):
-    treatment_id: str
-    at: float
-    hct: float
+class Uncertainty(Struct, frozen=True):
+    """What cross-validation showed, in the target's unit."""
+
+    # Half of the 95% interval for a typical spectrum, and the members' typical variance.
+    margin: float
+    disagreement: float
+    # The calibrated range, and the margin added for each unit beyond it.
+    lowest: float
+    highest: float
+    growth: float
+    novelty_limit: float
+    least_contrast: float
+    skilful: bool
+
+    def widening(self, disagreement: float, novelty: float) -> float:
+        """1 for a typical spectrum. Half of the error is taken to be the same for all spectra."""
+        return sqrt(0.5 + 0.25 * disagreement / self.disagreement + 0.25 * novelty)
 
 
-REFERENCES = Table("hct.references", Reference)
+class Conversion(Struct, frozen=True):
+    """From the target's unit to Hct in percent."""
+
+    factor: float = 1.0
+    # The conversion's own 95% margin, as a share of the result.
+    relative_margin: float = 0.0
+    derived_from: str | None = None
+
+
+class Reading(NamedTuple):
+    """Hct in percent and half of its 95% interval, which mean something only if the quality is ok."""
+
+    quality: Quality
+    reason: str | None = None
+    hct: float = 0.0
+    margin: float = 0.0
 
 
 class Calibration:
-    def __init__(self, artifact: Artifact) -> None:
-        self._arrays, self._meta = artifact.arrays, artifact.meta
-        self.margin: float = artifact.meta["margin"]
+    def __init__(
+        self,
+        grid_nm: Floats,
+        ensemble: Ensemble,
+        familiar: Familiar,
+        uncertainty: Uncertainty,
+        conversion: Conversion | None = None,
+    ) -> None:
+        self.grid_nm, self.ensemble, self.familiar = grid_nm, ensemble, familiar
+        self.uncertainty, self.conversion = uncertainty, conversion or Conversion()
 
-    def estimate(self, frame: Spectrum) -> float | None:
-        """None for a frame on another grid, or twice as far from the mean as any calibration frame."""
-        if not np.array_equal(frame.grid_nm(), self._arrays["grid_nm"]):
-            return None
-        centred: Floats = np.array(frame.absorbance) - self._arrays["mean"]
-        if not np.linalg.norm(centred) <= 2 * self._meta["radius"]:
-            return None
-        return float(centred @ self._arrays["coefficients"] + self._meta["intercept"])
+    @classmethod
+    def load(cls, artifact: Artifact) -> Self:
+        arrays, meta = artifact.arrays, artifact.meta
+        return cls(
+            arrays["grid_nm"],
+            Ensemble(*(arrays[name] for name in Ensemble._fields)),
+            Familiar(*(arrays[name] for name in Familiar._fields)),
+            convert(meta["uncertainty"], Uncertainty),
+            convert(meta["conversion"], Conversion),
+        )
 
+    def artifact(self) -> Artifact:
+        return Artifact(
+            {"grid_nm": self.grid_nm, **self.ensemble._asdict(), **self.familiar._asdict()},
+            {"uncertainty": structs.asdict(self.uncertainty), "conversion": structs.asdict(self.conversion)},
+        )
 
-class HctLearner(Learner):
-    name = "hct"
+    @property
+    def typical_margin(self) -> float:
+        """In points of Hct."""
+        return self.conversion.factor * self.uncertainty.margin
 
-    def __init__(self, settings: HctSettings) -> None:
-        self._window = settings.pairing_seconds
-        self.refit_after = settings.refit_after
+    def estimate(self, spectrum: Floats) -> tuple[float, float, bool]:
+        """In the target's unit: the value, half of its 95% interval, and whether the spectrum is familiar."""
+        known = self.uncertainty
+        value, disagreement = vote(spectrum, *self.ensemble)
+        along, across = distances(spectrum, *self.familiar)
+        novelty = (along + across) / 2
+        beyond = max(known.lowest - value, value - known.highest, 0)
+        margin = hypot(known.margin * known.widening(disagreement, novelty), known.growth * beyond)
+        return value, margin, novelty <= known.novelty_limit
 
-    def load(self, artifact: Artifact) -> Calibration:
-        return Calibration(artifact)
-
-    def examples(self, state: State, name: str) -> list[Pair]:
-        pairs = []
-        for _, label in state.scan(REFERENCES):
-            frames = state.recall(
-                Spectrum, label.treatment_id, label.at - self._window, label.at + self._window
+    def read(self, grid: Grid, absorbance: Floats) -> Reading:
+        """What a gateway may publish about a frame."""
+        if not self.uncertainty.skilful:
+            return Reading("uncalibrated", "the calibration showed no skill on held-out references")
+        resample = _resampler(self, grid)
+        if isinstance(resample, str):
+            return Reading("unfamiliar", resample)
+        spectrum = resample(absorbance)
+        value, margin, familiar = self.estimate(spectrum)
+        if not familiar:
+            return self._refuse(spectrum)
+        hct, margin = self.conversion.factor * value, self.conversion.factor * margin
+        if not LOWEST_HCT <= hct <= HIGHEST_HCT:
+            return Reading(
+                "no_blood" if hct < LOWEST_HCT else "unfamiliar", "no possible Hct fits the spectrum"
             )
-            if frames:
-                nearest = frames[int(np.argmin([abs(frame.input.at - label.at) for frame in frames]))]
-                pairs.append((label.treatment_id, nearest.input.message, label.hct))
-        return pairs
+        return Reading("ok", None, hct, hypot(margin, self.conversion.relative_margin * hct))
 
-    def refit(self, name: str, examples: list[Pair], active: Artifact | None, seed: int) -> Candidate:
-        from sklearn.linear_model import RidgeCV
+    def _refuse(self, spectrum: Floats) -> Reading:
+        if not np.abs(spectrum).max() < MAX_ABSORBANCE:
+            return Reading("unfamiliar", "some channels could not be read")
+        blood = self.familiar.mean
+        pale = contrast(spectrum, blood) < _BLANK_CONTRAST * self.uncertainty.least_contrast
+        if pale and spectrum.mean() < blood.mean():
+            return Reading("no_blood", "the spectrum lacks the pattern of blood: saline or air")
+        if pale:
+            return Reading("unfamiliar", "too little light reaches the detector")
+        # A detector at the end of its range gives the same reading in channel after channel.
+        if max((spectrum == spectrum.min()).sum(), (spectrum == spectrum.max()).sum()) >= 10:
+            return Reading("unfamiliar", "the detector is saturated")
+        return Reading(
+            "unfamiliar", "the spectrum is unlike the calibration's: a bubble, a fault or other blood"
+        )
 
-        pairs = [pair for pair in examples if np.array_equal(pair[1].grid_nm(), examples[0][1].grid_nm())]
-        test = np.array([crc32(treatment.encode()) % 4 == 0 for treatment, _, _ in pairs], dtype=bool)
-        if test.sum() < 5 or (~test).sum() < 15:
-            raise NotEnoughData(
-                f"{len(pairs)} references have a frame; a calibration needs 15, and 5 to test on"
-            )
-        spectra, hct = (
-            np.array([frame.absorbance for _, frame, _ in pairs]),
-            np.array([pair[2] for pair in pairs]),
-        )
-        mean = spectra[~test].mean(axis=0)
-        ridge = RidgeCV(np.logspace(-4, 3, 15)).fit(spectra[~test] - mean, hct[~test])
-        scores = {
-            "rmse": rmse(ridge.predict(spectra[test] - mean), hct[test]),
-            "rmse_trivial": rmse(hct[~test].mean(), hct[test]),
-        }
-        if active is not None:
-            estimates = [
-                self.load(active).estimate(pair[1]) for pair, held in zip(pairs, test, strict=True) if held
-            ]
-            scores["rmse_active"] = rmse(np.array([value or 0.0 for value in estimates]), hct[test])
-        meta = {
-            "intercept": float(ridge.intercept_),
-            "margin": 2 * scores["rmse"],
-            "radius": float(np.linalg.norm(spectra[~test] - mean, axis=1).max()),
-        }
-        artifact = Artifact(
-            {"grid_nm": pairs[0][1].grid_nm(), "mean": mean, "coefficients": ridge.coef_}, meta
-        )
-        return Candidate(
-            name, artifact, scores, scores["rmse"] < scores.get("rmse_active", scores["rmse_trivial"] / 2)
-        )
+
+def contrast(spectrum: Floats, blood: Floats) -> float:
+    """How strongly a spectrum shows the pattern of `blood`: 1 for `blood` itself, 0 for a flat one."""
+    pattern = blood - blood.mean()
+    return float((spectrum * pattern).sum() / ((pattern * pattern).sum() + 1e-30))
+
+
+@lru_cache(maxsize=256)
+def _resampler(calibration: Calibration, grid: Grid) -> Callable[[Floats], Floats] | str:
+    try:
+        return resampler(wavelengths(grid), calibration.grid_nm)
+    except UnusableInput as error:
+        return str(error)

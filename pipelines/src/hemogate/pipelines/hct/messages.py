@@ -1,59 +1,92 @@
-"""The `spectrum` and `hct-reference` payloads."""
+"""The `spectrum`, `hct-reference` and `treatment` payloads."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
-import numpy as np
 from msgspec import Meta
 
-from hemogate.pipelines.messages import Identifier, Message
-from hemogate.pipelines.numerics import Floats
+from hemogate.pipelines.messages import Identifier, Message, OptionalIdentifier
 
-Channels = Annotated[list[float], Meta(min_length=2, max_length=8192)]
+MAX_CHANNELS = 8192
+LOWEST_HCT, HIGHEST_HCT = 5, 75
+SPECTROMETER_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}\Z"
+
+Nanometres = Annotated[float, Meta(gt=0, le=1e6)]
+_CHANNELS = Meta(min_length=2, max_length=MAX_CHANNELS)
 
 
-class Spectrum(Message, kw_only=True):
-    kind = "spectrum"
+def model_name(spectrometer: str | None) -> str:
+    return "hct" if spectrometer is None else f"hct:{spectrometer}"
 
+
+class AboutTreatment(Message, kw_only=True):
     treatment_id: Identifier
-    measured_at: datetime
-    absorbance: Channels
-    start_nm: float | None = None
-    step_nm: Annotated[float, Meta(gt=0)] | None = None
-    wavelengths_nm: Channels | None = None
-
-    def __post_init__(self) -> None:
-        if self.wavelengths_nm is None and (self.start_nm is None or self.step_nm is None):
-            raise ValueError("give `start_nm` and `step_nm`, or `wavelengths_nm`")
-        if self.wavelengths_nm is not None and len(self.wavelengths_nm) != len(self.absorbance):
-            raise ValueError("`wavelengths_nm` and `absorbance` differ in length")
 
     @property
     def ref(self) -> str:
         return self.treatment_id
+
+
+class Spectrum(AboutTreatment, kw_only=True):
+    """A frame. A channel that could not be read is null."""
+
+    kind = "spectrum"
+    max_bytes = 512 * 1024
+
+    measured_at: datetime
+    absorbance: Annotated[list[float | None], _CHANNELS]
+    start_nm: Nanometres | None = None
+    step_nm: Annotated[float, Meta(ge=1e-4, le=1e4)] | None = None
+    wavelengths_nm: Annotated[tuple[Nanometres, ...], _CHANNELS] | None = None
+    spectrometer: Annotated[str, Meta(pattern=SPECTROMETER_NAME)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.wavelengths_nm is None:
+            if self.start_nm is None or self.step_nm is None:
+                raise ValueError("give `start_nm` and `step_nm`, or `wavelengths_nm`")
+        elif len(self.wavelengths_nm) != len(self.absorbance):
+            raise ValueError("`wavelengths_nm` and `absorbance` differ in length")
+        elif len(set(self.wavelengths_nm)) != len(self.wavelengths_nm):
+            raise ValueError("`wavelengths_nm` holds a wavelength twice")
 
     @property
     def time(self) -> datetime:
         return self.measured_at
 
-    def grid_nm(self) -> Floats:
-        if self.wavelengths_nm is not None:
-            return np.array(self.wavelengths_nm)
-        assert self.start_nm is not None and self.step_nm is not None
-        return self.start_nm + self.step_nm * np.arange(len(self.absorbance), dtype=float)
 
+class HctReference(AboutTreatment, kw_only=True):
+    """A laboratory's Hct in percent. A second one with the same `drawn_at` corrects the first."""
 
-class HctReference(Message, kw_only=True):
     kind = "hct-reference"
 
-    treatment_id: Identifier
     drawn_at: datetime
-    hct: Annotated[float, Meta(ge=5, le=75)]
-
-    @property
-    def ref(self) -> str:
-        return self.treatment_id
+    hct: Annotated[float, Meta(ge=LOWEST_HCT, le=HIGHEST_HCT)]
 
     @property
     def time(self) -> datetime:
         return self.drawn_at
+
+
+class TreatmentEvent(AboutTreatment, kw_only=True):
+    """The start or end of a treatment, or new alarm limits. What is absent stays as it was."""
+
+    kind = "treatment"
+
+    at: datetime
+    event: Literal["start", "limits", "end"]
+    patient_id: OptionalIdentifier = None
+    hct_limit: Annotated[float, Meta(ge=15, le=HIGHEST_HCT)] | None = None
+    rbv_limit: Annotated[float, Meta(ge=50, lt=100)] | None = None
+    rbv_fall_limit: Annotated[float, Meta(ge=1, le=200)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.event == "limits" and not (self.hct_limit or self.rbv_limit or self.rbv_fall_limit):
+            raise ValueError("give `hct_limit`, `rbv_limit` or `rbv_fall_limit`")
+
+    @property
+    def time(self) -> datetime:
+        return self.at
+
+    @property
+    def subject(self) -> str | None:
+        return (self.patient_id or "").strip() or None

@@ -1,43 +1,53 @@
-"""An estimate per frame, and references kept for the next calibration."""
+"""The dialysis pipeline: frames, references and treatment events in; Hct, alarms and checks out."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
+from typing import Any
 
-from hemogate.pipelines.hct.calibration import REFERENCES, HctLearner, Reference
-from hemogate.pipelines.hct.messages import HctReference, Spectrum
+from hemogate.pipelines.hct.learner import HctLearner
+from hemogate.pipelines.hct.lines import Lines
+from hemogate.pipelines.hct.messages import HctReference, Spectrum, TreatmentEvent, model_name
+from hemogate.pipelines.hct.monitor import Monitor
+from hemogate.pipelines.hct.offsets import offset_key
+from hemogate.pipelines.hct.records import OFFSETS, TABLES, TREATMENTS, treatment_key
 from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.interface import Models, Pipeline
-from hemogate.pipelines.messages import Input, Message, Result
+from hemogate.pipelines.messages import Input, Result
 from hemogate.pipelines.state import State
 
 
 class HctPipeline(Pipeline):
-    messages = (Spectrum, HctReference)
-    tables = (REFERENCES,)
+    messages = (Spectrum, HctReference, TreatmentEvent)
+    tables = TABLES
 
     def __init__(self, settings: HctSettings) -> None:
+        self._settings = settings
         self.learners = (HctLearner(settings),)
+        # Silence counts from when this process began to listen, and lines are read only when one can be due.
+        self._listening_since = inf
+        self._next_watch = -inf
 
-    def process(self, batch: Sequence[Input[Message]], state: State, models: Models) -> Iterator[Result]:
-        active = models.active.get(HctLearner.name)
+    def process(self, batch: Sequence[Input[Any]], state: State, models: Models) -> Iterator[Result]:
+        self._listening_since = min([self._listening_since, *(item.received_at for item in batch[:1])])
+        frames = [item for item in batch if type(item.message) is Spectrum]
+        state.load(TREATMENTS, {treatment_key(item.device, item.message.treatment_id) for item in frames})
+        state.load(
+            OFFSETS, {offset_key(model_name(item.message.spectrometer), item.device) for item in frames}
+        )
+        monitor = Monitor(self._settings, state, models)
         for item in batch:
-            message = item.message
-            if isinstance(message, HctReference):
-                state.put(REFERENCES, item.id, Reference(message.treatment_id, item.at, message.hct))
-                state.count_examples(HctLearner.name)
-                continue
-            assert isinstance(message, Spectrum)
-            body = {
-                "id": item.id,
-                "treatment_id": message.treatment_id,
-                "measured_at": message.measured_at,
-                "quality": "unfamiliar" if active else "uncalibrated",
-                "hct": None,
-                "interval": None,
-                "rbv": None,
-                "alarms": [],
-                "models": {"hct": active and active.version},
-            }
-            if active and (hct := active.model.estimate(message)) is not None:
-                interval = [round(hct - active.model.margin, 2), round(hct + active.model.margin, 2)]
-                body |= {"quality": "ok", "hct": round(hct, 2), "interval": interval}
-            yield Result("hct", item.device, body, item)
+            if type(item.message) is Spectrum:
+                yield from monitor.on_frame(item)
+            elif type(item.message) is HctReference:
+                yield from monitor.references.on_reference(item)
+            else:
+                yield from monitor.lines.apply(item)
+                if item.message.subject:
+                    monitor.references.name_patient(item.message.treatment_id)
+
+    def tick(self, now: float, state: State) -> Iterator[Result]:
+        self._listening_since = min(self._listening_since, now)
+        # The second test notices a clock that was set back.
+        if now >= self._next_watch or now < self._next_watch - self._settings.silence_seconds:
+            results, self._next_watch = Lines(self._settings, state).watch(now, self._listening_since)
+            yield from results

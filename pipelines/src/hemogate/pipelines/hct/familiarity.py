@@ -1,0 +1,59 @@
+"""How far a spectrum lies from those of a calibration."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hemogate.pipelines.numerics import Bools, Floats, kernel
+
+_MAX_COMPONENTS = 15
+
+
+class Familiar(NamedTuple):
+    """Principal components of the spectra, after each channel is divided by its noise."""
+
+    mean: Floats
+    noise: Floats
+    axes: Floats
+    variances: Floats
+    # The two `distances` of a typical spectrum that was left out of the fit.
+    typical: Floats
+
+
+@kernel
+def distances(
+    spectrum: Floats, mean: Floats, noise: Floats, axes: Floats, variances: Floats, typical: Floats
+) -> tuple[float, float]:
+    """Hotelling's T² along the components and the squared residual Q, as multiples of `typical`."""
+    scores = np.zeros(len(variances))
+    total = 0.0
+    for channel in range(len(spectrum)):
+        deviation = (spectrum[channel] - mean[channel]) / noise[channel]
+        total += deviation * deviation
+        for axis in range(len(scores)):
+            scores[axis] += deviation * axes[channel, axis]
+    squares = scores * scores
+    return (squares / variances).sum() / typical[0], max(total - squares.sum(), 0.0) / typical[1]
+
+
+def _components(spectra: Floats) -> Familiar:
+    count = max(1, min(_MAX_COMPONENTS, len(spectra) // 5, spectra.shape[1] // 3))
+    mean = spectra.mean(axis=0)
+    centred = spectra - mean
+    axes = np.linalg.svd(centred, full_matrices=False).Vh[:count]
+    # A noisy channel can become a component of its own and look quiet, so its neighbours count too.
+    left = np.pad((centred - centred @ axes.T @ axes).var(axis=0), 2, mode="edge")
+    noise = np.sqrt(np.convolve(left, np.full(5, 0.2), "valid") + 1e-6 * centred.var() + 1e-18)
+    _, singular, axes = np.linalg.svd(centred / noise, full_matrices=False)
+    variances = singular[:count] ** 2 / len(spectra) + 1
+    return Familiar(mean, noise, np.ascontiguousarray(axes[:count].T), variances, np.ones(2))
+
+
+def learn_familiar(spectra: Floats, folds: Bools) -> tuple[Familiar, Floats]:
+    """The model of all spectra, and each one's novelty under a model that left its fold out."""
+    held_out = np.empty((len(spectra), 2))
+    for fold in folds:
+        others = _components(spectra[~fold])
+        held_out[fold] = [distances(spectrum, *others) for spectrum in spectra[fold]]
+    typical = np.maximum(np.quantile(held_out, 0.75, axis=0), 1)
+    return _components(spectra)._replace(typical=typical), (held_out / typical).mean(axis=1)

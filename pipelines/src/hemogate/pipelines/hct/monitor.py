@@ -1,0 +1,150 @@
+"""One frame's path: read it, place it in its treatment, follow the blood volume, and judge the alarms."""
+
+from typing import Any
+
+from hemogate.pipelines.hct import alarms, clock, volume
+from hemogate.pipelines.hct.calibration import Reading
+from hemogate.pipelines.hct.lines import Lines
+from hemogate.pipelines.hct.messages import Spectrum, model_name
+from hemogate.pipelines.hct.offsets import current_offset, offset_key
+from hemogate.pipelines.hct.records import (
+    ANCHORS,
+    CURVES,
+    TREATMENTS,
+    Anchor,
+    Curve,
+    Frame,
+    Treatment,
+    keep,
+    treatment_key,
+)
+from hemogate.pipelines.hct.references import References, frame_of
+from hemogate.pipelines.hct.settings import HctSettings
+from hemogate.pipelines.interface import Loaded, Models
+from hemogate.pipelines.messages import Input, Result
+from hemogate.pipelines.state import State
+
+_UNCALIBRATED = Reading("uncalibrated", "this type of spectrometer has no calibration yet")
+
+
+class Monitor:
+    """Serves one batch."""
+
+    def __init__(self, settings: HctSettings, state: State, models: Models) -> None:
+        self._settings, self._state, self._models = settings, state, models
+        self.lines = Lines(settings, state)
+        self.references = References(settings, state, models, self.lines)
+
+    def on_frame(self, item: Input[Spectrum]) -> list[Result]:
+        message, state = item.message, self._state
+        frame, model = frame_of(message), model_name(message.spectrometer)
+        active = self._models.active.get(model)
+        reading = active.model.read(frame.grid, frame.absorbance) if active else _UNCALIBRATED
+        offset = current_offset(state, offset_key(model, item.device), active)
+        points = offset.points if offset else 0.0
+
+        treatment, seconds, others = self._place(item)
+        before = treatment.alarms
+        if "line_silent" in before:
+            alarms.switch(treatment, "line_silent", False)
+        if seconds is None:
+            hct = round(reading.hct + points, 2) if reading.quality == "ok" else None
+        else:
+            if active and (treatment.version != active.version or treatment.model != model):
+                self._change_calibration(treatment, model, active)
+            hct = self._follow(treatment, item, frame, reading, points)
+            if treatment.open:
+                if hct is not None:
+                    alarms.check_limits(treatment, hct, reading.margin)
+                alarms.check_signal(treatment, seconds, self._settings.poor_signal_seconds)
+        if treatment.alarms is not before:
+            others += alarms.changes(treatment, before, item.received_at, item)
+        if treatment.awaited:
+            others += self.references.on_frame(treatment, item, reading.quality)
+        keep(state, TREATMENTS, treatment, treatment)
+        body = _answer(item, treatment, reading, hct, active, in_order=seconds is not None)
+        return [Result("hct", item.device, body, item), *others]
+
+    def _place(self, item: Input[Spectrum]) -> tuple[Treatment, float | None, list[Result]]:
+        """Its treatment; the seconds since the previous frame, or None if late; and alarms that cleared."""
+        treatment = self._state.get(TREATMENTS, treatment_key(item.device, item.message.treatment_id))
+        step = clock.advance(treatment, item.at, item.received_at) if treatment else 0.0
+        cleared = []
+        if treatment and step == "late":
+            return treatment, None, []
+        if treatment and step == "another":
+            cleared = self.lines.forget(treatment, item)
+            self.lines.renew(treatment.treatment_id, item.received_at)
+            treatment = None
+        treatment = treatment or self.lines.begin(item)
+        if not treatment.open and treatment.phase != "ended":
+            cleared += self.lines.take_line(treatment, item)
+        return treatment, 0.0 if isinstance(step, str) else step, cleared
+
+    def _follow(
+        self, treatment: Treatment, item: Input[Spectrum], frame: Frame, reading: Reading, offset: float
+    ) -> float | None:
+        """Update the treatment with a frame that is in order, and return the Hct to publish."""
+        treatment.quality, treatment.hct, treatment.rbv = reading.quality, None, None
+        if reading.quality != "ok":
+            return None
+        level = volume.smooth(treatment, reading) + offset
+        hct = treatment.hct = round(level, 2)
+        if treatment.phase == "ended":
+            return hct
+        if treatment.baseline is None:
+            treatment.phase, treatment.baseline = "settling", volume.settle(treatment, reading.hct)
+            if treatment.baseline is not None:
+                treatment.phase, treatment.baseline_at = "running", item.message.measured_at.isoformat()
+                keep(self._state, ANCHORS, treatment, Anchor(frame, treatment.baseline - reading.hct))
+        if treatment.baseline is not None and level > 0:
+            treatment.rbv = round(100 * (treatment.baseline + offset) / level, 2)
+            if treatment.elapsed >= treatment.next_point:
+                curve = self._state.get(CURVES, treatment.key) or Curve()
+                volume.extend(treatment, curve, hct)
+                keep(self._state, CURVES, treatment, curve)
+        return hct
+
+    def _change_calibration(self, treatment: Treatment, model: str, active: Loaded) -> None:
+        """Restate the baseline in the new calibration's terms, so that RBV does not jump."""
+        treatment.model, treatment.version = model, active.version
+        treatment.level = treatment.settling = None
+        if anchor := self._state.get(ANCHORS, treatment.key):
+            reading = active.model.read(anchor.frame.grid, anchor.frame.absorbance)
+            if reading.quality == "ok":
+                treatment.baseline = reading.hct + anchor.difference
+
+
+def _answer(
+    item: Input[Spectrum],
+    treatment: Treatment,
+    reading: Reading,
+    hct: float | None,
+    active: Loaded | None,
+    in_order: bool,
+) -> dict[str, Any]:
+    rbv = treatment.rbv if in_order else None
+    body = {
+        "id": item.id,
+        "treatment_id": treatment.treatment_id,
+        "measured_at": item.message.measured_at,
+        "quality": reading.quality,
+        "hct": hct,
+        "interval": None if hct is None else [round(hct - reading.margin, 2), round(hct + reading.margin, 2)],
+        "rbv": rbv,
+        "rbv_slope": None if rbv is None else treatment.rbv_slope,
+        "profile": None if rbv is None else treatment.profile,
+        "baseline_at": treatment.baseline_at,
+        "phase": treatment.phase,
+        "alarms": treatment.alarms,
+        "models": {"hct": active and active.version},
+    }
+    if reading.reason:
+        body["reason"] = reading.reason
+    if not in_order or not (treatment.open or treatment.phase == "ended"):
+        body["late"] = True
+    if item.message.spectrometer:
+        body["spectrometer"] = item.message.spectrometer
+    if active and active.model.conversion.derived_from:
+        body["derived_from"] = active.model.conversion.derived_from
+    return body

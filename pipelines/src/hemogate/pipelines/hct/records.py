@@ -1,0 +1,168 @@
+"""What is remembered about treatments, lines and references."""
+
+from hashlib import sha256
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct, field
+
+from hemogate.pipelines.hct.calibration import Quality
+from hemogate.pipelines.hct.grids import Grid
+from hemogate.pipelines.state import State, Table
+
+
+class Limits(Struct, frozen=True):
+    """Hct and RBV in percent, and the fall of RBV in points an hour."""
+
+    hct: float | None
+    rbv: float
+    rbv_fall: float
+
+
+class Settling(Struct):
+    """Estimates since blood arrived, in blocks, while there is no baseline."""
+
+    since: float
+    block_start: float
+    block: list[float] = []
+    medians: list[float] = []
+
+
+class Treatment(Struct, kw_only=True, omit_defaults=True):
+    """One treatment on one line. `*_at` is Unix time, by the device's clock except for `heard_at`."""
+
+    line: str
+    treatment_id: str
+    patient_id: str | None
+    limits: Limits
+    started_at: float
+    last_at: float
+    heard_at: float
+    simulated: bool = False
+    phase: Literal["priming", "settling", "running", "ended"] = "priming"
+    # Whether it is its line's current treatment, and when another took its place.
+    open: bool = False
+    replaced_at: float | None = None
+    # Seconds of treatment. Unlike the device's clock, it never jumps.
+    elapsed: float = 0.0
+    # When the present run of late frames began to arrive, and its length.
+    late_run: tuple[float, int] | None = None
+
+    # As last published.
+    quality: Quality = "uncalibrated"
+    hct: float | None = None
+    rbv: float | None = None
+    rbv_slope: float | None = None
+    profile: Literal["A", "B", "C"] | None = None
+    alarms: list[str] = []
+    model: str = "hct"
+    version: int | None = None
+
+    # The filtered estimate and the baseline, both without the line's offset.
+    level: float | None = None
+    level_elapsed: float = 0.0
+    baseline: float | None = None
+    baseline_at: str | None = None
+    settling: Settling | None = None
+    next_point: float = 0.0
+    # The RBV from which a fast fall is measured, and its `elapsed`.
+    fall_from: tuple[float, float] | None = None
+
+    # Since when each alarm's condition has called for a change.
+    changing: dict[str, float] = {}
+    poor_seconds: float = 0.0
+    # Times of references that a nearer frame may yet arrive for.
+    awaited: list[float] = []
+
+    @property
+    def key(self) -> str:
+        return treatment_key(self.line, self.treatment_id)
+
+
+class Frame(Struct):
+    grid: Grid
+    absorbance: np.ndarray[Any, Any]
+
+
+class Anchor(Struct):
+    """The frame that completed a baseline. It carries the baseline over to another calibration."""
+
+    frame: Frame
+    # The baseline less this frame's estimate.
+    difference: float
+
+
+class Curve(Struct):
+    """Minutes since the start, Hct and RBV, once a minute."""
+
+    points: list[tuple[float, float, float | None]] = []
+
+
+class Draw(Struct):
+    """A reference, and how far in seconds the frame paired with it is."""
+
+    hct: float
+    line: str | None = None
+    distance: float | None = None
+    checked: bool = False
+
+
+class Plan(Struct, kw_only=True):
+    """What is known under a treatment id, whether or not a frame has come."""
+
+    limits: Limits
+    patient_id: str | None = None
+    ended: bool = False
+    lines: list[str] = []
+    draws: dict[float, Draw] = field(default_factory=dict)
+
+
+class Pair(Struct):
+    """A labelled example. `treatment` is a digest."""
+
+    model: str
+    line: str
+    treatment: str
+    received_at: float
+    frame: Frame
+    hct: float
+
+
+class Offset(Struct):
+    """A line's correction under one calibration, from reference less estimate by key of `PAIRS`."""
+
+    version: int | None = None
+    residuals: dict[str, float | None] = {}
+    points: float = 0.0
+
+
+TREATMENTS = Table("hct.treatments", Treatment)
+ANCHORS = Table("hct.anchors", Anchor)
+CURVES = Table("hct.curves", Curve)
+PLANS = Table("hct.plans", Plan)
+PAIRS = Table("hct.pairs", Pair)
+OFFSETS = Table("hct.offsets", Offset, site_wide=True)
+# By line, the key of its open treatment; and under "open", how many there are.
+OPEN = Table("hct.open", str)
+COUNTS = Table("hct.counts", int)
+TABLES: tuple[Table[Any], ...] = (TREATMENTS, ANCHORS, CURVES, PLANS, PAIRS, OFFSETS, OPEN, COUNTS)
+
+
+def treatment_key(line: str, treatment_id: str) -> str:
+    return f"{len(line)}:{line}/{treatment_id}"
+
+
+def digest(*parts: object) -> str:
+    return sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def keep(state: State, table: Table[Any], treatment: Treatment, row: object) -> None:
+    """Write one of a treatment's rows, to be erased with its patient and to expire with its frames."""
+    key = treatment.line if table is OPEN else treatment.key
+    state.put(table, key, row, subject=treatment.patient_id, touched_at=treatment.heard_at)
+
+
+def open_treatments(state: State) -> list[Treatment]:
+    keys = [key for _, key in state.scan(OPEN)]
+    rows = state.load(TREATMENTS, keys)
+    return [treatment for key in keys if (treatment := rows[key]) is not None]

@@ -1,0 +1,64 @@
+"""From estimates to a filtered Hct, a baseline, and relative blood volume: RBV = 100 · Hct₀ / Hct."""
+
+from itertools import combinations
+from math import exp
+from statistics import median
+
+from hemogate.pipelines.hct.calibration import Reading
+from hemogate.pipelines.hct.records import Curve, Settling, Treatment
+
+_FILTER_SECONDS = 6
+# A step of this share of the margin restarts the filter, so that lag never outgrows the interval.
+_STEP_SHARE = 0.6
+_BLOCK_SECONDS, _STEADY_SHARE, _MAX_SETTLING_SECONDS = 30, 0.003, 300
+_SLOPE_MINUTES, _FALL_MINUTES, _MAX_POINTS = 20, 5, 720
+
+
+def smooth(treatment: Treatment, reading: Reading) -> float:
+    level = treatment.level
+    if level is None or abs(reading.hct - level) > _STEP_SHARE * reading.margin:
+        level = reading.hct
+    else:
+        # Frames may come faster than their timestamps resolve.
+        seconds = max(treatment.elapsed - treatment.level_elapsed, 0.1)
+        level += (1 - exp(-seconds / _FILTER_SECONDS)) * (reading.hct - level)
+    treatment.level, treatment.level_elapsed = level, treatment.elapsed
+    return level
+
+
+def settle(treatment: Treatment, hct: float) -> float | None:
+    """The baseline, once two blocks agree that blood is no longer displacing saline."""
+    settling = treatment.settling = treatment.settling or Settling(treatment.elapsed, treatment.elapsed)
+    if treatment.elapsed - settling.block_start >= _BLOCK_SECONDS:
+        medians = settling.medians
+        medians.append(median(settling.block))
+        settling.block_start, settling.block = treatment.elapsed, []
+        # After a long wait the change is taken for ultrafiltration, and a larger one is accepted.
+        patience = 1 + 5 * max(treatment.elapsed - settling.since - _MAX_SETTLING_SECONDS, 0) / 600
+        if len(medians) > 1 and abs(medians[-1] / medians[-2] - 1) <= patience * _STEADY_SHARE:
+            treatment.settling = None
+            return medians[-1]
+        del medians[:-1]
+    settling.block = [*settling.block[-99:], hct]
+    return None
+
+
+def extend(treatment: Treatment, curve: Curve, hct: float) -> None:
+    """Add this minute's point, and renew what is derived from the curve."""
+    now = round(treatment.elapsed / 60, 2)
+    treatment.next_point = treatment.elapsed + 60
+    curve.points = [*curve.points[1 - _MAX_POINTS :], (now, hct, treatment.rbv)]
+    recent = [
+        (minute, rbv)
+        for minute, _, rbv in curve.points[-_SLOPE_MINUTES - 1 :]
+        if rbv is not None and minute >= now - _SLOPE_MINUTES
+    ]
+    treatment.rbv_slope = treatment.profile = treatment.fall_from = None
+    if len(recent) >= 3 and now - recent[0][0] >= _FALL_MINUTES:
+        # Theil-Sen, which the spike of a saline bolus does not move.
+        slope = 60 * median([(b[1] - a[1]) / (b[0] - a[0]) for a, b in combinations(recent, 2)])
+        treatment.rbv_slope = round(slope, 1)
+        treatment.profile = "A" if slope >= -3 else "B" if slope >= -6.5 else "C"
+    # The lowest of several points, so that the return from a bolus is not taken for a fall.
+    if earlier := [point for point in recent if point[0] <= now - _FALL_MINUTES][-_FALL_MINUTES:]:
+        treatment.fall_from = min(rbv for _, rbv in earlier), 60 * earlier[-1][0]
