@@ -50,7 +50,9 @@ class Dialysis:
         self._chamber, self._cell_scattering = random.normal(1, 0.004), random.normal(1, 0.02)
         self._lamp_drift = random.normal(0, 0.003)
         self._phases = random.uniform(0, 2 * np.pi, 3)
-        self._air_at, self._dazzled_at = random.uniform(300, DURATION_SECONDS, 2) if faults else (inf, inf)
+        self._air_at, self._dazzled_at = [
+            random.uniform(300, DURATION_SECONDS) if faults else inf for _ in range(2)
+        ]
 
     def rbv(self, seconds: Floats) -> Floats:
         """The patient's true relative blood volume, in percent."""
@@ -66,7 +68,7 @@ class Dialysis:
         return np.asarray(100 * self.baseline_hct / self.rbv(seconds) * blood)
 
     def has_air(self, seconds: Floats) -> Bools:
-        return (seconds < 3) | ((seconds >= self._air_at) & (seconds < self._air_at + 8))
+        return np.asarray((seconds < 3) | ((seconds >= self._air_at) & (seconds < self._air_at + 8)))
 
     def absorbance(self, seconds: Floats) -> Floats:
         """A frame for each time."""

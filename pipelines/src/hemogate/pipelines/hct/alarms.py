@@ -51,7 +51,7 @@ def check_signal(treatment: Treatment, seconds: float, limit_seconds: float) -> 
         # No single frame decides, however long the gap before it.
         step = min(seconds, limit_seconds / 2)
         treatment.poor_seconds = min(
-            max(treatment.poor_seconds + (step if poor else -step), 0), limit_seconds
+            max(treatment.poor_seconds + (step if poor else -step), 0.0), limit_seconds
         )
         if treatment.poor_seconds in (0, limit_seconds):
             switch(treatment, "poor_signal", treatment.poor_seconds > 0)

@@ -14,7 +14,7 @@ from hemogate.pipelines.hct.grids import Grid, resampler, wavelengths
 from hemogate.pipelines.hct.messages import HIGHEST_HCT, LOWEST_HCT
 from hemogate.pipelines.interface import Artifact
 from hemogate.pipelines.messages import UnusableInput
-from hemogate.pipelines.numerics import Floats
+from hemogate.pipelines.numerics import Bools, Floats
 
 Quality = Literal["ok", "uncalibrated", "no_blood", "unfamiliar"]
 
@@ -104,6 +104,10 @@ class Calibration:
         beyond = max(known.lowest - value, value - known.highest, 0)
         margin = hypot(known.margin * known.widening(disagreement, novelty), known.growth * beyond)
         return value, margin, novelty <= known.novelty_limit
+
+    def estimate_rows(self, spectra: Floats) -> tuple[Floats, Floats, Bools]:
+        value, margin, familiar = np.array([self.estimate(row.copy()) for row in spectra]).reshape(-1, 3).T
+        return value, margin, familiar > 0
 
     def read(self, grid: Grid, absorbance: Floats) -> Reading:
         """What a gateway may publish about a frame."""

@@ -4,10 +4,9 @@ from hemogate.pipelines.hct import alarms
 from hemogate.pipelines.hct.clock import ABANDONED_SECONDS
 from hemogate.pipelines.hct.messages import Spectrum, TreatmentEvent
 from hemogate.pipelines.hct.records import (
-    ANCHORS,
     COUNTS,
-    CURVES,
     OPEN,
+    PER_TREATMENT,
     PLANS,
     TREATMENTS,
     Limits,
@@ -82,14 +81,14 @@ class Lines:
             self._state.put(OPEN, treatment.line, None)
             self._count(-1)
         before, treatment.alarms = treatment.alarms, []
-        treatment.open, treatment.changing, treatment.poor_seconds = False, {}, 0
+        treatment.open, treatment.changing, treatment.poor_seconds = False, {}, 0.0
         keep(self._state, TREATMENTS, treatment, treatment)
         return alarms.changes(treatment, before, now, source)
 
     def forget(self, treatment: Treatment, item: Input[Message]) -> list[Result]:
         """Clear the way for another treatment under the same id."""
         results = self.close(treatment, item.received_at, item)
-        for table in (TREATMENTS, ANCHORS, CURVES):
+        for table in PER_TREATMENT:
             self._state.put(table, treatment.key, None)
         return results
 
@@ -127,7 +126,7 @@ class Lines:
                 treatment.phase = "ended"
                 results += self.close(treatment, item.received_at, item)
             # Written again so that they name the patient.
-            for table in (TREATMENTS, ANCHORS, CURVES):
+            for table in PER_TREATMENT:
                 keep(self._state, table, treatment, self._state.get(table, treatment.key))
             if treatment.open:
                 keep(self._state, OPEN, treatment, treatment.key)

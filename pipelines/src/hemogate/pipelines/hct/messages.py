@@ -33,7 +33,9 @@ class Spectrum(AboutTreatment, kw_only=True):
     kind = "spectrum"
     max_bytes = 512 * 1024
 
-    measured_at: datetime
+    measured_at: datetime | None = None
+    # For rows of files that hold no time. Each is read on its own.
+    undated: bool = False
     absorbance: Annotated[list[float | None], _CHANNELS]
     start_nm: Nanometres | None = None
     step_nm: Annotated[float, Meta(ge=1e-4, le=1e4)] | None = None
@@ -41,6 +43,8 @@ class Spectrum(AboutTreatment, kw_only=True):
     spectrometer: Annotated[str, Meta(pattern=SPECTROMETER_NAME)] | None = None
 
     def __post_init__(self) -> None:
+        if self.measured_at is None and not self.undated:
+            raise ValueError("`measured_at` is required")
         if self.wavelengths_nm is None:
             if self.start_nm is None or self.step_nm is None:
                 raise ValueError("give `start_nm` and `step_nm`, or `wavelengths_nm`")
@@ -50,7 +54,7 @@ class Spectrum(AboutTreatment, kw_only=True):
             raise ValueError("`wavelengths_nm` holds a wavelength twice")
 
     @property
-    def time(self) -> datetime:
+    def time(self) -> datetime | None:
         return self.measured_at
 
 

@@ -1,5 +1,6 @@
 """One frame's path: read it, place it in its treatment, follow the blood volume, and judge the alarms."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from hemogate.pipelines.hct import alarms, clock, volume
@@ -42,14 +43,15 @@ class Monitor:
         reading = active.model.read(frame.grid, frame.absorbance) if active else _UNCALIBRATED
         offset = current_offset(state, offset_key(model, item.device), active)
         points = offset.points if offset else 0.0
+        hct = round(reading.hct + points, 2) if reading.quality == "ok" else None
+        if message.measured_at is None:
+            return [Result("hct", item.device, _answer(item, reading, hct, active), item)]
 
         treatment, seconds, others = self._place(item)
         before = treatment.alarms
         if "line_silent" in before:
             alarms.switch(treatment, "line_silent", False)
-        if seconds is None:
-            hct = round(reading.hct + points, 2) if reading.quality == "ok" else None
-        else:
+        if seconds is not None:
             if active and (treatment.version != active.version or treatment.model != model):
                 self._change_calibration(treatment, model, active)
             hct = self._follow(treatment, item, frame, reading, points)
@@ -62,7 +64,8 @@ class Monitor:
         if treatment.awaited:
             others += self.references.on_frame(treatment, item, reading.quality)
         keep(state, TREATMENTS, treatment, treatment)
-        body = _answer(item, treatment, reading, hct, active, in_order=seconds is not None)
+        body = _answer(item, reading, hct, active)
+        _add_course(body, treatment, in_order=seconds is not None)
         return [Result("hct", item.device, body, item), *others]
 
     def _place(self, item: Input[Spectrum]) -> tuple[Treatment, float | None, list[Result]]:
@@ -95,7 +98,7 @@ class Monitor:
         if treatment.baseline is None:
             treatment.phase, treatment.baseline = "settling", volume.settle(treatment, reading.hct)
             if treatment.baseline is not None:
-                treatment.phase, treatment.baseline_at = "running", item.message.measured_at.isoformat()
+                treatment.phase, treatment.baseline_at = "running", datetime.fromtimestamp(item.at, UTC)
                 keep(self._state, ANCHORS, treatment, Anchor(frame, treatment.baseline - reading.hct))
         if treatment.baseline is not None and level > 0:
             treatment.rbv = round(100 * (treatment.baseline + offset) / level, 2)
@@ -116,35 +119,44 @@ class Monitor:
 
 
 def _answer(
-    item: Input[Spectrum],
-    treatment: Treatment,
-    reading: Reading,
-    hct: float | None,
-    active: Loaded | None,
-    in_order: bool,
+    item: Input[Spectrum], reading: Reading, hct: float | None, active: Loaded | None
 ) -> dict[str, Any]:
-    rbv = treatment.rbv if in_order else None
+    """What follows from the frame alone."""
     body = {
         "id": item.id,
-        "treatment_id": treatment.treatment_id,
+        "treatment_id": item.message.treatment_id,
         "measured_at": item.message.measured_at,
         "quality": reading.quality,
         "hct": hct,
         "interval": None if hct is None else [round(hct - reading.margin, 2), round(hct + reading.margin, 2)],
-        "rbv": rbv,
-        "rbv_slope": None if rbv is None else treatment.rbv_slope,
-        "profile": None if rbv is None else treatment.profile,
-        "baseline_at": treatment.baseline_at,
-        "phase": treatment.phase,
-        "alarms": treatment.alarms,
+        "rbv": None,
+        "rbv_slope": None,
+        "profile": None,
+        "baseline_at": None,
+        "phase": None,
+        "alarms": [],
         "models": {"hct": active and active.version},
     }
     if reading.reason:
         body["reason"] = reading.reason
-    if not in_order or not (treatment.open or treatment.phase == "ended"):
-        body["late"] = True
     if item.message.spectrometer:
         body["spectrometer"] = item.message.spectrometer
     if active and active.model.conversion.derived_from:
         body["derived_from"] = active.model.conversion.derived_from
     return body
+
+
+def _add_course(body: dict[str, Any], treatment: Treatment, in_order: bool) -> None:
+    body["baseline_at"], body["phase"], body["alarms"] = (
+        treatment.baseline_at,
+        treatment.phase,
+        treatment.alarms,
+    )
+    if in_order and treatment.rbv is not None:
+        body["rbv"], body["rbv_slope"], body["profile"] = (
+            treatment.rbv,
+            treatment.rbv_slope,
+            treatment.profile,
+        )
+    if not in_order or not (treatment.open or treatment.phase == "ended"):
+        body["late"] = True

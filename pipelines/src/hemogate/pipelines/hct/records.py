@@ -1,5 +1,6 @@
 """What is remembered about treatments, lines and references."""
 
+from datetime import datetime
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -28,8 +29,11 @@ class Settling(Struct):
     medians: list[float] = []
 
 
-class Treatment(Struct, kw_only=True, omit_defaults=True):
-    """One treatment on one line. `*_at` is Unix time, by the device's clock except for `heard_at`."""
+class Treatment(Struct, kw_only=True, array_like=True):
+    """One treatment on one line. `*_at` is Unix time, by the device's clock except for `heard_at`.
+
+    Every frame rewrites it, so it is stored without field names: a new field goes last, with a default.
+    """
 
     line: str
     treatment_id: str
@@ -62,7 +66,7 @@ class Treatment(Struct, kw_only=True, omit_defaults=True):
     level: float | None = None
     level_elapsed: float = 0.0
     baseline: float | None = None
-    baseline_at: str | None = None
+    baseline_at: datetime | None = None
     settling: Settling | None = None
     next_point: float = 0.0
     # The RBV from which a fast fall is measured, and its `elapsed`.
@@ -145,7 +149,8 @@ OFFSETS = Table("hct.offsets", Offset, site_wide=True)
 # By line, the key of its open treatment; and under "open", how many there are.
 OPEN = Table("hct.open", str)
 COUNTS = Table("hct.counts", int)
-TABLES: tuple[Table[Any], ...] = (TREATMENTS, ANCHORS, CURVES, PLANS, PAIRS, OFFSETS, OPEN, COUNTS)
+PER_TREATMENT: tuple[Table[Any], ...] = (TREATMENTS, ANCHORS, CURVES)
+TABLES = (*PER_TREATMENT, PLANS, PAIRS, OFFSETS, OPEN, COUNTS)
 
 
 def treatment_key(line: str, treatment_id: str) -> str:

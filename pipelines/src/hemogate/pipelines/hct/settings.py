@@ -7,11 +7,11 @@ from hemogate.pipelines.interface import Section
 
 class HctSettings(Section):
     # A reference is paired with the nearest frame within this time.
-    pairing_seconds: float = Field(60, gt=0, le=600)
+    pairing_seconds: float = Field(60.0, gt=0, le=600)
     refit_after: int = Field(20, ge=1)
     # Alarm limits of a treatment that sets none: percent, and points an hour.
-    rbv_limit: float = Field(80, ge=50, lt=100)
-    rbv_fall_limit: float = Field(24, ge=1, le=200)
-    poor_signal_seconds: float = Field(30, gt=0)
-    silence_seconds: float = Field(60, ge=1, le=3600)
+    rbv_limit: float = Field(80.0, ge=50, lt=100)
+    rbv_fall_limit: float = Field(24.0, ge=1, le=200)
+    poor_signal_seconds: float = Field(30.0, gt=0)
+    silence_seconds: float = Field(60.0, ge=1, le=3600)
     max_open_treatments: int = Field(5000, ge=1)

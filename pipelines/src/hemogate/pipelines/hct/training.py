@@ -24,12 +24,11 @@ _SKILFUL_ERROR_RATIO = 0.7
 class Trained(NamedTuple):
     calibration: Calibration
     members: list[Member]
-    # Rows set aside as gross errors, and the rows that `folds`, `held_out` and `margins` are about.
+    # Rows set aside as gross errors, and the rows that `folds` and `held_out` are about.
     screened: Ints
     validated: Ints
     folds: Bools
     held_out: dict[str, Floats]
-    margins: Floats
 
 
 def train(
@@ -76,9 +75,7 @@ def train(
         familiar,
         Uncertainty(margin=margin, skilful=skilful, **fields),
     )
-    return Trained(
-        calibration, found.members, np.flatnonzero(~kept), rows, folds, held_out, margin * widening
-    )
+    return Trained(calibration, found.members, np.flatnonzero(~kept), rows, folds, held_out)
 
 
 def _sample(rows: Ints, groups: Ints, seed: int) -> Ints:
