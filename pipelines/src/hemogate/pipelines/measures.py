@@ -1,8 +1,9 @@
 """What a pipeline wants monitored, as plain data. The gateway exports it without knowing what it means."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 from hemogate.pipelines.messages import Result
 from hemogate.pipelines.state import State
@@ -41,9 +42,9 @@ def each(values: Iterable[str]) -> list[Labels]:
 class Meter:
     """Counters follow from results. Gauges are read from the state, so a restart does not lose them."""
 
-    measures: ClassVar[Sequence[Measure]]
+    measures: Sequence[Measure]
     # The kind of input that its devices send.
-    device_kind: ClassVar[str]
+    device_kind: str
 
     def tally(self, results: Mapping[str, Sequence[Result]]) -> Iterable[Reading]:
         """What one commit adds to the counters. `results` is keyed by their kind."""
@@ -52,3 +53,20 @@ class Meter:
     def read(self, state: State) -> Iterable[Reading]:
         """The gauges' present values. One that is left out, None or NaN is not exported."""
         return ()
+
+
+class FieldMeter(Meter):
+    """Counts one kind of result by the values of some fields, as `<kind>_<field>_total{<field>}`."""
+
+    def __init__(self, device_kind: str, result_kind: str, **fields: Iterable[str]) -> None:
+        self.device_kind, self._kind = device_kind, result_kind
+        self.measures = [
+            Measure(f"{result_kind}_{name}", "counter", f"Results, by {name}.", (name,), each(values))
+            for name, values in fields.items()
+        ]
+
+    def tally(self, results: Mapping[str, Sequence[Result]]) -> Iterable[Reading]:
+        answers = results.get(self._kind, ())
+        for measure in self.measures if answers else ():
+            for value, count in Counter(answer.body[measure.labels[0]] for answer in answers).items():
+                yield measure, (value,), count

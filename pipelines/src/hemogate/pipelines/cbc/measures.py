@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from math import exp
 
 from hemogate.pipelines.measures import Measure, Meter, Reading, each
@@ -18,6 +19,10 @@ DECISIONS = Measure(
     ("device", "decision"), each(("release", "review", "hold", "none")),
 )  # fmt: skip
 CRITICALS = Measure("cbc_criticals", "counter", "Blood counts with a critical value.", ("device",))
+SHADOW = Measure(
+    "cbc_shadow_decisions", "counter", "Decisions made, beside those of the proposed smear model.",
+    ("made", "proposed"), list(product(("release", "review"), repeat=2)),
+)  # fmt: skip
 FLAGS = Measure("cbc_flags", "counter", "Flags raised, by the code of their rule.", ("code",))
 MEAN = Measure(
     "running_mean",
@@ -36,7 +41,7 @@ SQUARED_ERROR = Measure(
 
 
 class CbcMeter(Meter):
-    measures = (DECISIONS, CRITICALS, FLAGS, MEAN, ESTIMATES, SQUARED_ERROR)
+    measures = (DECISIONS, CRITICALS, SHADOW, FLAGS, MEAN, ESTIMATES, SQUARED_ERROR)
     device_kind = "cbc"
 
     def __init__(self, settings: RiskSettings) -> None:
@@ -56,6 +61,11 @@ class CbcMeter(Meter):
             [flag.code for answer in answers for flag in answer.body["flags"]]
         ).items():
             yield FLAGS, (code,), count
+        shadowed = [answer.body for answer in answers if "shadow" in answer.body]
+        for labels, count in Counter(
+            [(body["decision"], body["shadow"]["decision"]) for body in shadowed]
+        ).items():
+            yield SHADOW, labels, count
         risks = [risk for answer in answers if (risk := answer.body["risk"])["state"] == "ready"]
         for learner in _LEARNERS:
             errors = [
