@@ -1,0 +1,120 @@
+"""The `skin` and `bilirubin-reference` payloads."""
+
+import base64
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, Struct, structs
+
+from hemogate.pipelines.jaundice.columns import FACTS, bilirubin_factor, column_of
+from hemogate.pipelines.messages import Identifier, Message, OptionalIdentifier, Sample
+
+MAX_PHOTOGRAPHS = 8
+# A larger number is surely in µmol/L.
+MAX_BILIRUBIN_MG_DL = 50
+
+Fault = Literal["too_little_skin", "underexposed", "overexposed", "corrupt", "too_large"]
+Text = Annotated[str, Meta(max_length=200)]
+Features = Annotated[dict[Text, Annotated[float, Meta(ge=-1e6, le=1e6)] | None], Meta(max_length=200)]
+_Several = Meta(max_length=MAX_PHOTOGRAPHS)
+
+
+class Problem(Struct):
+    """Why one photograph gave no features."""
+
+    fault: Fault
+    reason: Text
+
+
+class Skin(Sample, kw_only=True):
+    """One look at one infant: up to eight photographs in base64, or the colour features of each."""
+
+    kind = "skin"
+    bulky = True
+    max_bytes = 24 * 1024 * 1024
+
+    image: str | None = None
+    images: Annotated[list[str], _Several] | None = None
+    features: Features | Annotated[list[Features], _Several] | None = None
+    problems: Annotated[list[Problem], _Several] | None = None
+    age_hours: Annotated[float, Meta(ge=0, le=24 * 365)] | None = None
+    age_days: Annotated[float, Meta(ge=0, le=365)] | None = None
+    gestation_weeks: Annotated[float, Meta(ge=20, le=46)] | None = None
+    weight_g: Annotated[float, Meta(ge=200, le=15_000)] | None = None
+    phototherapy: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = sum(map(bool, (self.image is not None, self.images, self.features)))
+        if given > 1 or not (given or self.problems):
+            raise ValueError("give one of `image`, `images` and `features`")
+        if self.age_hours is None and self.age_days is not None:
+            self.age_hours = 24 * self.age_days
+
+    def condense(self) -> Self:
+        images = [self.image] if self.image is not None else self.images
+        if not images:
+            return self
+        from hemogate.pipelines.jaundice.photograph import UnusablePhotograph, measure
+
+        features: list[Features] = []
+        problems = []
+        for image in images:
+            try:
+                # A browser sends a data URL, whose base64 follows a comma.
+                features.append(dict(measure(base64.b64decode(image[image.find(",", 0, 100) + 1 :]))))
+            except UnusablePhotograph as error:
+                problems.append(Problem(error.fault, str(error)))
+            except ValueError:
+                problems.append(Problem("corrupt", "the image is not valid base64"))
+        return structs.replace(self, image=None, images=None, features=features, problems=problems or None)
+
+    def photographs(self) -> list[dict[str, float]]:
+        """Each photograph's features that have a value, under their usual names."""
+        sent = [self.features] if isinstance(self.features, dict) else self.features or []
+        named = (
+            {column_of(key).name: value for key, value in each.items() if value is not None} for each in sent
+        )
+        return [features for features in named if features]
+
+    def facts(self) -> dict[str, float]:
+        return {name: value for name in FACTS if (value := getattr(self, name)) is not None}
+
+
+class BilirubinReference(Message, kw_only=True):
+    """A serum value or, failing that, a clinician's verdict, for the `skin` message with this sample id."""
+
+    kind = "bilirubin-reference"
+
+    sample_id: Identifier
+    patient_id: OptionalIdentifier = None
+    drawn_at: datetime | None = None
+    bilirubin: Annotated[float, Meta(ge=0)] | None = None
+    unit: Text = "mg/dL"
+    jaundiced: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.bilirubin is None and self.jaundiced is None:
+            raise ValueError("give `bilirubin` or `jaundiced`")
+        if bilirubin_factor(self.unit) is None:
+            raise ValueError("`unit` must be mg/dL or umol/L")
+        if (self.mg_dl or 0) > MAX_BILIRUBIN_MG_DL:
+            raise ValueError(
+                f"`bilirubin` is above {MAX_BILIRUBIN_MG_DL} mg/dL; for µmol/L, say so in `unit`"
+            )
+
+    @property
+    def mg_dl(self) -> float | None:
+        return None if self.bilirubin is None else self.bilirubin * (bilirubin_factor(self.unit) or 0)
+
+    @property
+    def ref(self) -> str:
+        return self.sample_id
+
+    @property
+    def time(self) -> datetime | None:
+        return self.drawn_at
+
+    @property
+    def subject(self) -> str | None:
+        return (self.patient_id or "").strip() or None

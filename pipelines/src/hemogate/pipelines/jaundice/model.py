@@ -1,0 +1,100 @@
+"""A fitted jaundice model, as the gateway stores and serves it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hemogate.pipelines.interface import Artifact
+from hemogate.pipelines.jaundice.colour import completed
+from hemogate.pipelines.numerics import Floats
+from hemogate.pipelines.regression.forms import Form, Scaling, pack, unpack
+from hemogate.pipelines.regression.validation import matrix_of
+
+
+class Reading(NamedTuple):
+    """One look at an infant: the features of each photograph, and facts such as the age."""
+
+    photographs: list[dict[str, float]]
+    facts: dict[str, float]
+
+    def inputs(self) -> dict[str, float]:
+        """The facts, and each feature's mean over the photographs, with its extremes as `name:min` and `name:max`.
+
+        Jaundice spreads from the head down, so the difference between sites tells of the level.
+        """
+        pooled, photographs = dict(self.facts), list(map(completed, self.photographs))
+        if "age_hours" in pooled:
+            # The model takes its logarithm.
+            pooled["age_hours"] = max(pooled["age_hours"], 1)
+        for name in {name for each in photographs for name in each}:
+            values = [each[name] for each in photographs if name in each]
+            pooled[name] = sum(values) / len(values)
+            pooled[name + ":min"], pooled[name + ":max"] = min(values), max(values)
+        return pooled
+
+
+def with_extremes(features: Sequence[str]) -> list[str]:
+    return [name + end for end in ("", ":min", ":max") for name in features]
+
+
+class Calibration(NamedTuple):
+    """From a model's output to a probability and an interval, for readings of at least this many photographs."""
+
+    photographs: int
+    slope: float
+    intercept: float
+    below: float
+    above: float
+
+
+class Prediction(NamedTuple):
+    """The last three are in mg/dL, and mean nothing for a model that learned from yes and no."""
+
+    probability: Floats
+    estimate: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class SkinModel:
+    """The mean of `members`. With no `threshold_mg_dl`, it learned from verdicts and not from serum values."""
+
+    inputs: Sequence[str]
+    scaling: Scaling
+    members: Mapping[str, Form]
+    calibrations: Sequence[Calibration]
+    threshold_mg_dl: float | None
+    method: str
+    skilful: bool
+
+    def rows(self, readings: Sequence[Reading]) -> Floats:
+        return matrix_of(self.inputs, [reading.inputs() for reading in readings])
+
+    def predict(self, readings: Sequence[Reading]) -> Prediction:
+        scores = self.scaling.transform(self.rows(readings))
+        photographs = [len(reading.photographs) for reading in readings]
+        output = np.mean([member.predict(scores) for member in self.members.values()], axis=0)
+        table = np.array(self.calibrations)
+        _, slope, intercept, below, above = table[np.searchsorted(table[:, 0], photographs, "right") - 1].T
+        levels = np.maximum([output, output + below, output + above], 0)
+        return Prediction(1 / (1 + np.exp(-np.clip(slope * output + intercept, -30, 30))), *levels)
+
+    def to_artifact(self) -> Artifact:
+        meta = {
+            "inputs": list(self.inputs),
+            "calibrations": [each._asdict() for each in self.calibrations],
+            "threshold_mg_dl": self.threshold_mg_dl,
+            "method": self.method,
+            "skilful": self.skilful,
+        }
+        return Artifact(pack({"scaling": self.scaling, **self.members}), meta)
+
+    @classmethod
+    def from_artifact(cls, artifact: Artifact) -> Self:
+        members = dict(sorted(unpack(artifact.arrays).items()))
+        meta: dict[str, Any] = dict(artifact.meta)
+        meta["calibrations"] = [Calibration(**each) for each in meta["calibrations"]]
+        return cls(scaling=members.pop("scaling"), members=members, **meta)

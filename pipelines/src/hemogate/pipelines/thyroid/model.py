@@ -1,0 +1,64 @@
+"""A fitted TSH model, as the gateway stores and serves it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import exp
+from typing import Any, Self
+
+import numpy as np
+
+from hemogate.pipelines.interface import Artifact
+from hemogate.pipelines.numerics import Floats
+from hemogate.pipelines.regression.forms import Form, Scaling, pack, unpack
+
+
+@dataclass(frozen=True)
+class TshModel:
+    """`combiner` joins the predictions of `members`. `bounds` are the 95% error bounds of log TSH."""
+
+    inputs: Sequence[str]
+    scaling: Scaling
+    members: Mapping[str, Form]
+    combiner: Form
+    bounds: Sequence[float]
+    method: str
+    skilful: bool = False
+
+    def predict_log(self, rows: Floats) -> Floats:
+        scores = self.scaling.transform(rows)
+        return self.combiner.predict(
+            np.column_stack([each.predict(scores) for each in self.members.values()])
+        )
+
+    def estimate(self, known: Mapping[str, float]) -> dict[str, Any]:
+        """The `estimate` of a result: TSH in mIU/L with its interval, or why there is none."""
+        if not self.skilful:
+            return no_estimate("not_skilful")
+        if missing := [name for name in self.inputs if name not in known]:
+            return no_estimate("incomplete") | {"missing": missing}
+        row = np.array([[known[name] for name in self.inputs]])
+        if self.scaling.beyond(row).any():
+            return no_estimate("unfamiliar")
+        centre = self.predict_log(row)[0]
+        tsh, low, high = (float(f"{exp(centre + offset):.3g}") for offset in (0, *self.bounds))
+        return {"state": "ok", "tsh": tsh, "interval": [low, high]}
+
+    def to_artifact(self) -> Artifact:
+        meta = {
+            "inputs": list(self.inputs),
+            "members": list(self.members),
+            "bounds": list(self.bounds),
+            "method": self.method,
+            "skilful": self.skilful,
+        }
+        return Artifact(pack({"scaling": self.scaling, "combiner": self.combiner, **self.members}), meta)
+
+    @classmethod
+    def from_artifact(cls, artifact: Artifact) -> Self:
+        parts, meta = unpack(artifact.arrays), dict(artifact.meta)
+        meta["members"] = {name: parts[name] for name in meta["members"]}
+        return cls(scaling=parts["scaling"], combiner=parts["combiner"], **meta)
+
+
+def no_estimate(state: str) -> dict[str, Any]:
+    return {"state": state, "tsh": None, "interval": None}
