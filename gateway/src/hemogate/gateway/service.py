@@ -7,11 +7,15 @@ import signal
 from contextlib import suppress
 from importlib import import_module
 
+from hemogate.gateway.analyzers.listeners import Listeners
+from hemogate.gateway.analyzers.reprocessing import take_resubmissions
 from hemogate.gateway.health import Health
 from hemogate.gateway.housekeeping import Housekeeping
 from hemogate.gateway.intake.engine import Engine
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.intake.reader import Reader
+from hemogate.gateway.lis import forwarder
+from hemogate.gateway.mqtt import publisher
 from hemogate.gateway.mqtt.link import Link
 from hemogate.gateway.refits.scheduler import Scheduler
 from hemogate.gateway.settings import Settings
@@ -41,7 +45,13 @@ class Service:
         self.intake = Intake(engine, Reader(engine.kinds, settings.site.timezone))
         self.link = Link(settings.broker, settings.site.name, self.intake, self.reader_db)
         self.scheduler = Scheduler(self.intake, settings.refit, settings.pipelines(), data_dir)
-        self.housekeeping = Housekeeping(self.intake, settings.retention, ["mqtt"])
+        self.listeners = Listeners(settings.analyzers, self.intake, settings.site.timezone)
+        self.lis: forwarder.Forwarder | None = None
+        outboxes = [publisher.DESTINATION]
+        if settings.lis.url:
+            self.lis = forwarder.Forwarder(settings.lis, settings.site.name, self.intake, self.reader_db)
+            outboxes.append(forwarder.DESTINATION)
+        self.housekeeping = Housekeeping(self.intake, settings.retention, outboxes)
         self.health = Health(self.intake, self.link)
         self.web = WebServer(self)
 
@@ -67,11 +77,15 @@ class Service:
                 parts = {
                     "intake": self.intake.run(),
                     "mqtt": self.link.run(),
+                    "analyzers": self.listeners.run(),
+                    "resubmissions": take_resubmissions(self.intake, self.reader_db),
                     "refits": self.scheduler.run(),
                     "health": self.health.run(),
                     "retention": self.housekeeping.run(),
                     "clock": self._tick(),
                 }
+                if self.lis:
+                    parts["lis"] = self.lis.run()
                 tasks = [group.create_task(part, name=name) for name, part in parts.items()]
                 await self.stopping.wait()
                 await self._drain()
@@ -80,6 +94,8 @@ class Service:
                     task.cancel()
         finally:
             self.intake.close()
+            if self.lis:
+                self.lis.close()
             self.reader_db.close()
             self.intake.engine.db.close()
 
@@ -91,6 +107,7 @@ class Service:
                 await self.intake.tick()
 
     async def _drain(self) -> None:
+        self.listeners.stop_accepting()
         self.link.stop_accepting()
         with suppress(TimeoutError):
             await asyncio.wait_for(self.intake.idle.wait(), DRAIN_SECONDS)

@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, InitSettingsSource, SettingsConfigDict
 
+from hemogate.gateway.analyzers.settings import AnalyzerSettings
+from hemogate.gateway.lis.settings import LisSettings
 from hemogate.gateway.mqtt.settings import BrokerSettings
 from hemogate.gateway.refits.settings import RefitSettings
 from hemogate.gateway.store.settings import RetentionSettings, StoreSettings
@@ -29,6 +31,8 @@ class Settings(BaseSettings, PipelineSettings):
 
     site: SiteSettings = SiteSettings()
     broker: BrokerSettings = BrokerSettings()
+    analyzers: AnalyzerSettings = AnalyzerSettings()
+    lis: LisSettings = LisSettings()
     store: StoreSettings = StoreSettings()
     retention: RetentionSettings = RetentionSettings()
     http: HttpSettings = HttpSettings()

@@ -25,6 +25,8 @@ class Pace(NamedTuple):
 SIMULATORS = {
     "spectrum": Pace(demo_devices=3, demo_speed=10),
     "cbc": Pace(demo_devices=2, demo_speed=5),
+    "skin": Pace(demo_devices=1, demo_speed=15),
+    "chemistry": Pace(demo_devices=2, demo_speed=6),
 }
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hemogate.gateway.cli import data, demo, fit, models, password, replay, run, score, simulate
+from hemogate.gateway.cli import data, demo, fit, models, password, rejected, replay, run, score, simulate
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -25,6 +25,7 @@ for command in (
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(data.app, name="data")
+app.add_typer(rejected.app, name="rejected")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,5 +1,9 @@
 """`hemogate run` and `hemogate check-config`."""
 
+from typing import Annotated
+
+import typer
+
 from hemogate.gateway.cli.options import Broker, Config, DataDir, Http, Site
 
 
@@ -9,6 +13,12 @@ def run(
     site: Site = None,
     data_dir: DataDir = None,
     http: Http = None,
+    listen: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="URL", help="An analyzer: hl7://HOST:PORT/DEVICE or astm://HOST:PORT/DEVICE. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Run the gateway until SIGTERM or Ctrl-C."""
     import asyncio
@@ -23,6 +33,7 @@ def run(
         site={"name": site},
         store={"data_dir": data_dir},
         http={"address": http},
+        analyzers={"listen": listen or None},
     )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("hemogate").setLevel(logging.INFO)
@@ -39,11 +50,13 @@ def check_config(config: Config = None) -> None:
     """Check the settings, and print the ones in force."""
     import re
 
+    from hemogate.gateway.analyzers.listeners import check_listeners
     from hemogate.gateway.settings import load_settings
     from hemogate.pipelines.catalogue import build_pipelines
 
     settings = load_settings(config)
     build_pipelines(settings)
+    check_listeners(settings.analyzers)
     settings.broker.addresses()
     settings.broker.tls_context()
     print(re.sub(r"://.*@", "://**********@", settings.model_dump_json(indent=2)))

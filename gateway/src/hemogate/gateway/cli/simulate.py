@@ -19,6 +19,12 @@ def simulate(
     history: Annotated[
         bool, typer.Option("--history", help="Send a labelled past first, to learn from.")
     ] = False,
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Send as an analyzer would, to astm://HOST:PORT or hl7://HOST:PORT."
+        ),
+    ] = None,
     seed: int = 0,
     config: Config = None,
 ) -> None:
@@ -27,15 +33,23 @@ def simulate(
     from itertools import islice
 
     from hemogate.gateway.cli.sending import send
+    from hemogate.gateway.cli.wire import send_as_analyzer
     from hemogate.gateway.settings import load_settings
+    from hemogate.pipelines.messages import UnusableInput
     from hemogate.simulators.catalogue import find_simulator
     from hemogate.simulators.events import Scenario, at_rate, at_speed
 
     settings = load_settings(config, broker={"url": broker}, site={"name": site})
     scenario = Scenario(datetime.now(UTC).replace(microsecond=0), seed, devices, faults)
     simulator = find_simulator(kind)
+    if to and (kind != "cbc" or history):
+        raise UnusableInput("--to sends blood counts only, and no --history")
     if history:
         past = list(simulator.history(scenario))
         send(at_rate(past, 500), settings, len(past))
-    events = islice(simulator.traffic(scenario), count)
-    send(at_speed(events, speed) if rate is None else at_rate(events, rate), settings, count)
+    events = islice((event for event in simulator.traffic(scenario) if not to or event.kind == kind), count)
+    paced = at_speed(events, speed) if rate is None else at_rate(events, rate)
+    if to:
+        send_as_analyzer(paced, to, count)
+    else:
+        send(paced, settings, count)

@@ -10,6 +10,8 @@ _SHOWN = (
     "quality",
     "status",
     "advice",
+    "probability",
+    "bilirubin_mg_dl",
     "hct",
     "interval",
     "rbv",

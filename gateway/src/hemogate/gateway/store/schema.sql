@@ -106,7 +106,7 @@ CREATE TRIGGER input_removed AFTER DELETE ON inputs BEGIN
 END;
 
 -- Rejected analyzer messages, read again by `hemogate rejected reprocess`. The gateway takes each payload
--- and clears it.
+-- and deletes its row. A row without a payload says that the input is dealt with.
 CREATE TABLE resubmissions (
     seq INTEGER PRIMARY KEY,
     input_id TEXT NOT NULL,
