@@ -53,6 +53,10 @@ class DriftClear(Message, kw_only=True):
     new_baseline: bool = False
     note: Annotated[str, Meta(max_length=1000)] = ""
 
+    def __post_init__(self) -> None:
+        if not self.author.strip():
+            raise ValueError("`author` must name a person")
+
     @property
     def ref(self) -> str:
         return self.analyzer
