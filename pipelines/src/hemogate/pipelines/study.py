@@ -44,6 +44,8 @@ class Study:
     # More keys for `--json`. A list of mappings is also printed as a table.
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    # The report without identifiers, where it has any, since the registry's copy outlives erasure.
+    stored_report_html: Callable[[], str] | None = None
 
 
 def require_columns(table: pd.DataFrame, names: Sequence[str]) -> None:

@@ -103,7 +103,7 @@ def _register(study: "Study", data_dir: Path, simulated: bool) -> None:
 
     if isinstance(study.model, str):
         raise UnusableInput(f"the model was not registered: {study.model}")
-    candidate = replace(study.model, report_html=study.report_html())
+    candidate = replace(study.model, report_html=(study.stored_report_html or study.report_html)())
     with closing(open_store(data_dir)) as db, transaction(db):
         if settle_simulated(db, simulated) != simulated:
             raise UnusableInput(f"not registered: {data_dir} would mix simulated and real data")
