@@ -1,9 +1,11 @@
 """The pipelines on recorded inputs: the gateway's own engine, on a scratch store."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
+from typing import Any
+
+from msgspec import json
 
 from hemogate.gateway.intake.engine import Engine
 from hemogate.gateway.intake.entries import Delivery
@@ -18,10 +20,19 @@ from hemogate.gateway.store.database import open_reader, open_scratch, transacti
 from hemogate.pipelines.catalogue import build_pipelines
 
 BATCH = 1000
+# Of photographs, a batch holds only a few.
+BATCH_BYTES = 8 * 1024 * 1024
+# The other results are events between the answers.
+_ANSWERS = ("flags", "hct", "jaundice", "thyroid", "rejected")
+_MEASUREMENTS = ("cbc", "spectrum", "skin", "chemistry")
 
 
 def score(
-    deliveries: Iterable[Delivery], settings: Settings, data_dir: Path | None = None
+    deliveries: Iterable[Delivery],
+    settings: Settings,
+    data_dir: Path | None = None,
+    on_drift: Callable[[str], None] = lambda message: None,
+    on_rejected: Callable[[str], None] = lambda reason: None,
 ) -> Iterator[bytes]:
     """Each measurement's answer as JSON, in input order. A repeated input gets its answer again.
 
@@ -32,15 +43,43 @@ def score(
         if data_dir is not None:
             _copy_learning(data_dir, engine)
         reader = Reader(engine.kinds, settings.site.timezone)
-        remaining = iter(deliveries)
-        while batch := list(islice(remaining, BATCH)):
+        for batch in _batches(deliveries):
             if data_dir is None:
                 _refit_due(engine)
             committed = engine.commit([reader.read(delivery) for delivery in batch], batch[-1].received_at)
-            answers = {out.input_seq: out.payload for out in reversed(committed.results)}
-            for entry in committed.entries:
-                if answer := answers.get(entry.seq) or journal.answer_to(db, entry.seq):
+            answers = {}
+            for out in committed.results:
+                if out.result.kind in _ANSWERS:
+                    answers[out.input_seq] = out.payload
+                elif out.result.kind == "drift":
+                    on_drift(out.result.body["message"])
+            for delivery, entry in zip(batch, committed.entries, strict=True):
+                answer = answers.get(entry.seq) or journal.answer_to(db, entry.seq)
+                if answer is None:
+                    continue
+                if entry.outcome in ("rejected", "duplicate") and _is_rejection(body := json.decode(answer)):
+                    if (line := getattr(delivery, "line", None)) is not None:
+                        body |= {"line": line, "reason": f"line {line}: {body['reason']}"}
+                    on_rejected(body["reason"])
+                    yield json.encode(body)
+                elif entry.kind in _MEASUREMENTS:
                     yield answer
+
+
+def _is_rejection(body: dict[str, Any]) -> bool:
+    return body.keys() == {"id", "reason", "kind"}
+
+
+def _batches(deliveries: Iterable[Delivery]) -> Iterator[list[Delivery]]:
+    batch, size = [], 0
+    for delivery in deliveries:
+        batch.append(delivery)
+        size += len(delivery.payload)
+        if len(batch) == BATCH or size > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _copy_learning(data_dir: Path, engine: Engine) -> None:

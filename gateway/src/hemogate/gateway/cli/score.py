@@ -1,31 +1,60 @@
 """`hemogate score`."""
 
 import sys
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from hemogate.gateway.cli.options import Config, DataDir
+from hemogate.gateway.cli.reading import BadRows, File, reads_files
+from hemogate.gateway.files.options import ReadOptions, printable
+
+Format = StrEnum("Format", ["json", "csv", "table"])
 
 
+@reads_files
 def score(
-    file: Annotated[Path, typer.Argument(help="Blood counts or messages.")],
+    file: File,
     data_dir: DataDir = None,
+    format: Annotated[
+        Format | None, typer.Option(help="The output. [default: table on a terminal, else json]")
+    ] = None,
     config: Config = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Run the pipelines on a file, with no broker."""
-    from msgspec import json
-
     from hemogate.gateway import scoring
+    from hemogate.gateway.files import output
     from hemogate.gateway.files.reader import read_deliveries
     from hemogate.gateway.settings import load_settings
 
-    answers = scoring.score(read_deliveries(file), load_settings(config), data_dir)
-    if sys.stdout.isatty():
-        from hemogate.gateway.cli.display import print_table
-        from hemogate.gateway.cli.summaries import summary
-
-        print_table([summary(json.decode(answer)) for answer in answers])
+    settings, bad = load_settings(config), BadRows(file)
+    deliveries = read_deliveries(file, reading, settings.analyzers.profile_dir)
+    answers = scoring.score(deliveries, settings, data_dir, reading.note, bad.report)
+    if format == "csv":
+        count = output.write_csv(answers, sys.stdout.buffer)
+    elif format == "table" or (format is None and sys.stdout.isatty()):
+        count = output.write_table(_summaries(answers), sys.stdout.buffer)
     else:
-        sys.stdout.buffer.writelines(answer + b"\n" for answer in answers)
+        count = output.write_json(answers, sys.stdout.buffer)
+    sys.stdout.flush()
+    if not count:
+        reading.note(f"{file.name} holds no measurement to score")
+    bad.conclude(count - bad.count)
+
+
+def _summaries(answers: Iterable[bytes]) -> Iterator[dict[str, str]]:
+    from msgspec import json
+
+    from hemogate.gateway.cli.summaries import summary
+    from hemogate.pipelines.report import format_cell
+
+    for answer in map(json.decode, answers):
+        row = {name: printable(format_cell(value)) for name, value in summary(answer).items()}
+        if "line" in answer:
+            row["decision"] = "rejected"
+        remarks = "; ".join(filter(None, [row.pop(name, "") for name in ("reason", "flags", "alarms")]))
+        yield row | {"remarks": remarks}

@@ -1,0 +1,36 @@
+"""What a user can say about a file that the file does not say itself."""
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a file could steer the terminal."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
+    )
+
+
+def print_note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    # From a header to what the column holds; an empty name leaves the column unread.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    # From a header or an analyte to its unit.
+    units: Mapping[str, str] = field(default_factory=dict)
+    dates: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    join: Path | None = None
+    kind: str | None = None
+    profile: str | None = None
+    # Hears of everything in the file that was not read as it stands.
+    note: Callable[[str], None] = print_note

@@ -1,0 +1,86 @@
+"""`score`'s answers as JSON Lines, CSV or a table. Each writer returns how many it wrote, and holds few at once."""
+
+import io
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+from msgspec import json
+
+from hemogate.gateway.store import export
+
+_ROWS_AT_ONCE = 500
+
+
+def _chunks(answers: Iterable[bytes]) -> Iterator[list[bytes]]:
+    remaining = iter(answers)
+    return iter(lambda: list(islice(remaining, _ROWS_AT_ONCE)), [])
+
+
+def write_json(answers: Iterable[bytes], out: IO[bytes]) -> int:
+    count = 0
+    for chunk in _chunks(answers):
+        out.write(b"\n".join(chunk) + b"\n")
+        count += len(chunk)
+    return count
+
+
+def write_csv(answers: Iterable[bytes], out: IO[bytes]) -> int:
+    """The answers wait in a temporary file, since the last of them may still add a column."""
+    with TemporaryFile() as spool:
+        spool.writelines(json.encode(_for_spreadsheet(json.decode(answer))) + b"\n" for answer in answers)
+
+        def records() -> Iterator[dict[str, Any]]:
+            spool.seek(0)
+            return map(json.decode, spool)
+
+        text = io.TextIOWrapper(out, "utf-8", newline="")
+        count = export.write_csv(records, text)
+        text.detach()
+    return count
+
+
+def _for_spreadsheet(answer: dict[str, Any]) -> dict[str, Any]:
+    row = {}
+    for key, value in answer.items():
+        if key == "values":
+            row |= value
+        elif key == "interval":
+            row["low"], row["high"] = value or (None, None)
+        elif key == "flags":
+            row["flags"] = "; ".join(flag["code"] for flag in value)
+            row["messages"] = "; ".join(flag["message"] for flag in value)
+        else:
+            row[key] = value
+    return row
+
+
+def write_table(rows: Iterable[dict[str, str]], out: IO[bytes]) -> int:
+    """Columns only ever widen, and the header is printed again when they do. The last column wraps."""
+    widths: dict[str, int] = {}
+    count, screen, remaining = 0, shutil.get_terminal_size((200, 0)).columns, iter(rows)
+    while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
+        before = dict(widths)
+        for row in chunk:
+            for name, cell in row.items():
+                if name != "remarks" and cell:
+                    widths[name] = max(widths.get(name, len(name)), len(cell))
+        indent = sum(widths.values()) + 2 * len(widths)
+        header = [{name: name for name in (*widths, "remarks")}] if widths != before or not count else []
+        lines = []
+        for row in header + chunk:
+            remarks, room = row["remarks"], max(30, screen - indent)
+            if len(remarks) > room:
+                remarks = ("\n" + " " * indent).join(textwrap.wrap(remarks, room))
+            lines.append(
+                "  ".join(
+                    [*(row.get(name, "").ljust(width) for name, width in widths.items()), remarks]
+                ).rstrip()
+            )
+        out.write("\n".join([*lines, ""]).encode())
+        out.flush()
+        count += len(chunk)
+    return count
