@@ -480,6 +480,28 @@ tests:
         alertname: AnalyzerSilent
         exp_alerts: []
 
+  - name: AnalyzerLinkDown fires, unplugged
+    interval: 1m
+    input_series:
+      - {series: 'hemogate_analyzer_connections{device="dev-1",mode="serial"}', values: '1 0x9'}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: AnalyzerLinkDown
+        exp_alerts:
+          - exp_labels: {device: dev-1, mode: serial, severity: warning}
+            exp_annotations:
+              summary: The gateway cannot connect to dev-1.
+              runbook: docs/runbook.md#analyzerlinkdown
+
+  - name: AnalyzerLinkDown is quiet, a caller hung up
+    interval: 1m
+    input_series:
+      - {series: 'hemogate_analyzer_connections{device="dev-1",mode="listen"}', values: '1 0x9'}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: AnalyzerLinkDown
+        exp_alerts: []
+
   - name: HoldRateHigh fires, a fifth
     interval: 1m
     input_series:

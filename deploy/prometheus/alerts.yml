@@ -166,6 +166,15 @@ groups:
           summary: "{{ $labels.device }} has sent nothing for an hour, and was busy at this time yesterday."
           runbook: docs/runbook.md#analyzersilent
 
+      # An analyzer that calls the gateway may hang up between samples, so it does not count.
+      - alert: AnalyzerLinkDown
+        expr: hemogate_analyzer_connections{mode!="listen"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway cannot connect to {{ $labels.device }}."
+          runbook: docs/runbook.md#analyzerlinkdown
+
       - alert: HoldRateHigh
         expr: |
           sum without (decision) (increase(hemogate_cbc_decisions_total{decision="hold"}[1h]))

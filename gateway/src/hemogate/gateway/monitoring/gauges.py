@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
 from platform import python_version
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
+from hemogate.gateway.lis import refusals
 from hemogate.gateway.store import worklist
 from hemogate.gateway.store.database import FILE_NAME, is_simulated
 from hemogate.gateway.store.storage import SqliteStorage
@@ -32,11 +34,15 @@ SESSIONS_LOST = Measure(
 DROPPED = Measure(
     "broker_dropped_messages", "counter", "Messages that the broker says it dropped, for any client."
 )
+LINKS = Measure("analyzer_connections", "gauge", "Open ASTM and HL7 connections.", ("device", "mode"))
+TURNED_AWAY = Measure("analyzer_connections_refused", "counter", "Peers turned away.", ("device", "reason"))
 WRITABLE = Measure("store_writable", "gauge", "0 while writes to the store fail.")
 SIMULATED = Measure("store_simulated", "gauge", "1 if the store learns from simulated data.")
 SIZE = Measure("store_size_bytes", "gauge", "The size of the store and its log.")
 FREE = Measure("store_free_bytes", "gauge", "Room left on the store's disk.")
-DEPTH = Measure("outbox_depth", "gauge", "Results that a destination has not confirmed.", ("destination",))
+DEPTH = Measure(
+    "outbox_depth", "gauge", "Results after the last that a destination confirmed.", ("destination",)
+)
 AGE = Measure("outbox_age_seconds", "gauge", "How long the oldest of them has waited.", ("destination",))
 REFUSALS = Measure("lis_refusals", "gauge", "Results that the LIS refused, and that were not sent again.")
 WAITING = Measure("worklist_items", "gauge", "Results that wait for a person.", ("queue",))
@@ -63,7 +69,8 @@ DAMAGED = Measure(
 TRAINING = Measure("model_examples", "gauge", "Training examples offered so far.", ("model",))
 
 MEASURES = (
-    BUILD, HEALTHY, READY, CONNECTED, CONNECTIONS, SESSIONS_LOST, DROPPED, WRITABLE, SIMULATED, SIZE, FREE,
+    BUILD, HEALTHY, READY, CONNECTED, CONNECTIONS, SESSIONS_LOST, DROPPED, LINKS, TURNED_AWAY,
+    WRITABLE, SIMULATED, SIZE, FREE,
     DEPTH, AGE, REFUSALS,
     WAITING, CRITICAL_AGE, LAST_INPUT, CLOCK_OFFSET, VERSION, CREATED, SCORE, DAMAGED, TRAINING,
 )  # fmt: skip
@@ -81,6 +88,14 @@ def read_process(service: "Service") -> Iterator[Reading]:
     yield SESSIONS_LOST, (), link.sessions_lost
     # Absent until the broker tells: a zero would make its old losses look new after each restart.
     yield DROPPED, (), link.dropped
+    links: Counter[tuple[str, str]] = Counter()
+    refused: Counter[tuple[str, str]] = Counter()
+    for port in service.listeners.ports:
+        links[port.endpoint.device, port.endpoint.mode] += len(port.connections)
+        for reason, count in port.refused.items():
+            refused[port.endpoint.device, reason] += count
+    yield from ((LINKS, labels, count) for labels, count in links.items())
+    yield from ((TURNED_AWAY, labels, count) for labels, count in refused.items())
 
 
 def read_store(service: "Service") -> Iterator[Reading]:
@@ -89,7 +104,9 @@ def read_store(service: "Service") -> Iterator[Reading]:
     yield SIZE, (), sum(file.stat().st_size for file in folder.glob(f"{FILE_NAME}*"))
     yield SIMULATED, (), bool(is_simulated(db))
     yield from _outbox(db, "mqtt", service.link.publisher.confirmed, now)
-    yield REFUSALS, (), db.execute("SELECT count(*) FROM lis_refusals").fetchone()[0]
+    if service.lis is not None:
+        yield from _outbox(db, "lis", service.lis.confirmed, now)
+    yield REFUSALS, (), refusals.count(db)
     for queue, count in worklist.counts(db).items():
         yield WAITING, (queue,), count
     yield CRITICAL_AGE, (), now - (worklist.oldest_critical(db) or now)

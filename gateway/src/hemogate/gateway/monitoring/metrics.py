@@ -54,6 +54,8 @@ class Metrics(Collector):
                 [(REFIT_TIME, (name,), 0), *((REFITS, (name, outcome), 0) for outcome in OUTCOMES)]
             )
         self._traffic.resume(service.reader_db)
+        for port in service.listeners.ports:
+            self._admit("cbc", port.endpoint.device)
         for seen in devices.latest(service.reader_db, MAX_LABELLED_DEVICES):
             self._admit(seen.kind, seen.device)
         service.intake.listeners.append(self._count)
