@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hemogate.gateway.cli.options import AsJson, Config
+from hemogate.gateway.cli.reading import reads_files
+from hemogate.gateway.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from hemogate.pipelines.study import Study
 
 
+@reads_files
 def fit(
     method: Annotated[str, typer.Argument(help="risk, cutoffs, boosted, hct, jaundice or thyroid.")],
     file: Annotated[Path, typer.Argument(help="The training rows.")],
@@ -30,6 +33,8 @@ def fit(
     select: Annotated[bool, typer.Option("--select", help="boosted: search for fewer features.")] = False,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     config: Config = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Fit a method, and validate it on held-out rows."""
     from hemogate.gateway.cli.display import progress_bar
@@ -41,17 +46,17 @@ def fit(
 
     if (test is None) != (predictions is None):
         raise UnusableInput("--test and --predictions go together")
-    run_study, table = find_study(method), read_table(file)
+    run_study, table = find_study(method), read_table(file, reading, target)
     with progress_bar() as bar:
         task = bar.add_task("Fitting", total=1)
         study = run_study(
             StudyRequest(
                 table,
                 load_settings(config).pipelines(),
-                target and column_name(target),
-                [column_name(name.strip()) for name in features.split(",")] if features else None,
-                group and column_name(group),
-                None if test is None else read_table(test),
+                target and column_name(target, table),
+                [column_name(name.strip(), table) for name in features.split(",")] if features else None,
+                group and column_name(group, table),
+                None if test is None else read_table(test, reading, target),
                 seed,
                 select,
                 lambda step, done: bar.update(task, description=step, completed=done),
