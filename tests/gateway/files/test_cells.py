@@ -170,7 +170,7 @@ def test_controls_and_blanks_are_known_by_a_column_or_by_their_id(files):
 
 
 def test_an_export_passes_on_its_raised_alarms_and_its_doubts(files):
-    header = "Instrument ID,WBC(10/uL),WBC/M,PLT(10^3/uL),PLT/M,IP SUS(WBC)Blasts?,IP SUS(PLT)PLT Clumps?,Qflag(Blasts?)"
+    header = "Analyzer,WBC(10/uL),WBC/M,PLT(10^3/uL),PLT/M,IP SUS(WBC)Blasts?,IP SUS(PLT)PLT Clumps?,Qflag(Blasts?)"
     content = f"{header}\nXS^11,629,+,15,*,0,1,90\n"
     (message,) = files.messages(content)
     assert (message["values"], message["alarms"], message["doubtful"]) == (

@@ -94,7 +94,15 @@ def with_unit(name: str, unit: str | None) -> Heading:
 
 
 def resembles_analyte(header: str) -> bool:
-    return any(_quantity(word) for word in re.split(r"[\W_]+", header[:_MAX_LENGTH]))
+    """Whether it has an analyte's name in it, or a unit."""
+    header = header[:_MAX_LENGTH]
+    words = re.split(r"[\W_]+", header.lower())
+    units = (round_ or square for round_, square in _BRACKETS.findall(header))
+    return (
+        any(map(_quantity, words))
+        or any(map(looks_like_unit, units))
+        or bool(re.search(r"[%#]|_pct$|_abs$", header))
+    )
 
 
 def _quantity(text: str) -> str | None:

@@ -44,7 +44,7 @@ def write_csv(answers: Iterable[bytes], out: IO[bytes]) -> int:
 
 
 def _for_spreadsheet(answer: dict[str, Any]) -> dict[str, Any]:
-    row = {}
+    row: dict[str, Any] = {}
     for key, value in answer.items():
         if key == "values":
             row |= value

@@ -77,7 +77,8 @@ def widen(table: Table, options: ReadOptions) -> Table:
             (str(line) if isinstance(cells, str) else f"={key(cells)}", line, cells)
             for line, cells in table.rows()
         ):
-            line, wide = 0, []
+            line = 0
+            wide: list[str] = []
             for own_line, cells in group:
                 if isinstance(cells, str):
                     yield own_line, cells

@@ -1,7 +1,7 @@
 """A spreadsheet (xlsx, xls or ods) as a grid of cells."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, time
 from functools import partial
 
@@ -53,7 +53,8 @@ def _merit(sheet: CalamineSheet) -> tuple[int, int]:
 def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:
     if sheet.height:
         # An error such as #DIV/0! stays text, so that it counts as a failed value and not as an absent one.
-        for line, values in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+        rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+        for line, values in enumerate(rows, 1):
             yield line, [_text(value) for value in values]
 
 
