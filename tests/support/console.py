@@ -3,11 +3,19 @@
 import html
 import re
 from contextlib import contextmanager
+from functools import cache
 
 import httpx
 from playwright.sync_api import sync_playwright
 
+from hemogate.gateway.store import registry
+from hemogate.pipelines.interface import Candidate
 from tests.support.processes import program
+from tests.support.site import NORMAL, START, Site, history
+
+REVIEW = NORMAL | {"plt": 80}
+CRITICAL = NORMAL | {"plt": 12}
+HELD = NORMAL | {"hgb": 141}
 
 _OFFLINE = [
     "--disable-gpu",
@@ -33,3 +41,18 @@ def words(response):
 def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"), args=_OFFLINE)
+
+
+@cache
+def _risk_artifact():
+    site = Site()
+    site.commit([event for event in history("cbc") if event.kind == "cbc"][:1500])
+    outcome = site.refit("risk")
+    assert registry.versions(site.db, "risk"), outcome
+    return registry.artifact(site.db, "risk", 1)
+
+
+def add_model(db, proposed=False, report=None):
+    """Register a working risk model, and return its version."""
+    candidate = Candidate("risk", _risk_artifact(), {"rmse": 4.2}, True, report)
+    return registry.add(db, candidate, START.timestamp(), proposed=proposed)

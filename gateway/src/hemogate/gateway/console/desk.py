@@ -19,7 +19,7 @@ from hemogate.gateway.console import formats
 from hemogate.gateway.console.forms import text
 from hemogate.gateway.console.sessions import Sessions
 from hemogate.gateway.intake.entries import Delivery
-from hemogate.gateway.store import journal, worklist
+from hemogate.gateway.store import worklist
 from hemogate.gateway.store.database import is_simulated, open_reader
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.report import format_cell
@@ -87,7 +87,7 @@ class Desk:
     ) -> Response:
         """Render a template with what `gather` reads, inside the frame that all pages share."""
         user = self.user(request)
-        frame = {
+        frame: Context = {
             "user": user,
             "may_approve": self.sessions.may_approve(user or ""),
             "remembered": unquote(request.cookies.get(cookie_name(request, "name"), "")),
@@ -126,9 +126,9 @@ class Desk:
         except TimeoutError:
             raise UnusableInput("the store has not confirmed this; check before you enter it again") from None
         # A repeated input has the fate of its original.
-        answer = json.decode(await self.read(lambda db: journal.answer_to(db, entry.seq)) or b"{}")
-        if answer.keys() == {"id", "reason", "kind"}:
-            raise UnusableInput(answer["reason"])
+        query = "SELECT payload FROM results WHERE input = ? AND kind = 'rejected'"
+        if rejection := await self.read(lambda db: db.execute(query, (entry.seq,)).fetchone()):
+            raise UnusableInput(json.decode(rejection[0])["reason"])
 
     def onward(self, request: Request, author: str, target: str) -> Response:
         """The redirect after a form. With no login, the browser keeps the name for the next form."""

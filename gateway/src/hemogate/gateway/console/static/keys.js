@@ -1,4 +1,4 @@
-// The keyboard. Saving takes Ctrl+Enter, so that a barcode scanned outside a field cannot save a finding.
+// The keyboard. Saving takes Ctrl+Enter, since a barcode scanner types letters, digits and Enter.
 
 let form = null; // the one last typed into
 
@@ -12,7 +12,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
     event.preventDefault();
     if (!event.repeat) (event.target.form ?? form)?.requestSubmit();
-  } else if (event.key === "Enter" && event.target.matches("[type=checkbox]")) {
+  } else if (event.key === "Enter" && event.target.matches(".item input")) {
     event.preventDefault();
   } else if (event.key === "Escape") {
     event.target.blur();

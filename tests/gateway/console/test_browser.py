@@ -1,0 +1,126 @@
+"""The console in headless Chromium, on a running gateway."""
+
+import json
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.console import CRITICAL, REVIEW, chromium
+from tests.support.site import NORMAL
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, bench):
+    """Fails its test if a script throws, or if anything is asked of another server."""
+    with browser.new_context(base_url=bench.url) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(bench.url) or faults.append(request.url))
+        yield page
+        assert faults == []
+
+
+def labels(bench, result):
+    query = "SELECT payload FROM inputs WHERE kind = 'smear' AND outcome = 'accepted' AND ref = ?"
+    return [json.loads(payload) for (payload,) in bench.gateway.query(query, result["sample_id"])]
+
+
+def test_acknowledge_a_critical_then_enter_its_smear_from_the_keyboard(bench, page):
+    result, address = bench.count(CRITICAL, patient_id="P-keys")
+    page.goto(address)
+    page.keyboard.press("a")
+    page.keyboard.type("Told ward 3")
+    page.keyboard.press("Tab")
+    page.keyboard.type("Ana Silva")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("status")).to_contain_text("Critical acknowledged")
+    action = bench.published("action", result_id=result["id"])
+    assert (action["author"], action["note"]) == ("Ana Silva", "Told ward 3")
+
+    page.goto(address)
+    expect(page.locator("#record")).to_contain_text("Acknowledged by Ana Silva")
+    page.keyboard.type("n10")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("status")).to_contain_text("Smear saved")
+    [label] = labels(bench, result)
+    assert (label["abnormal"], label["findings"]) == (True, ["blasts", "platelet_clumps"])
+    assert (label["reviewer"], label["result_id"]) == ("Ana Silva", result["id"])
+    learned = "SELECT count(*) FROM state WHERE space = 'smear.examples' AND subject = 'P-keys'"
+    assert bench.gateway.query(learned) == [(1,)]
+    expect(page.locator(".row", has_text=result["sample_id"])).to_have_count(0)
+
+
+def test_a_barcode_scanned_outside_the_search_field_saves_nothing(bench, page):
+    result, address = bench.count(CRITICAL)
+    page.goto(address)
+    for name in page.get_by_label("Your name").all():
+        name.fill("Ana")
+    for barcode in ("20270102", "A1027", "R1027", "O1027"):
+        page.keyboard.press("Escape")
+        page.keyboard.type(f"{barcode}\n")
+    page.keyboard.press("Escape")
+    page.keyboard.type(f"/{result['sample_id']}\n")
+    page.wait_for_url("**/worklist?find=*")
+    assert bench.gateway.query("SELECT kind FROM inputs WHERE ref = ?", result["sample_id"]) == [("cbc",)]
+
+
+def test_read_a_report_promote_its_model_and_roll_it_back(bench, page):
+    page.goto("/")
+    page.get_by_role("link", name="Read its report").click()
+    expect(page.frame_locator("iframe").get_by_role("heading")).to_have_text("Held-out results")
+    assert page.frames[1].title() != "ran"
+    page.get_by_label("Your name").fill("Ben")
+    page.get_by_role("button", name="Promote").click()
+    expect(page.locator("#changes")).to_contain_text("risk 1 promoted by Ben")
+    assert bench.count(NORMAL)[0]["models"]["risk"] == 1
+
+    page.get_by_role("link", name="Version 1").click()
+    page.get_by_role("button", name="Roll back").click()
+    expect(page.locator("#changes")).to_contain_text("risk 1 rolled back by Ben")
+    assert bench.count(NORMAL)[0]["models"]["risk"] is None
+
+
+def test_a_new_critical_appears_without_disturbing_what_is_typed_and_stays_text(bench, page):
+    _, address = bench.count(REVIEW)
+    page.goto(address)
+    page.get_by_label("What was done").fill("half a sent")
+    markup = "<i>S</i>\"'&amp;"
+    _, address = bench.count(CRITICAL, sample_id=markup, patient_id=markup, alarms=[markup], device="<i>")
+    expect(page.locator(".row.critical", has_text=markup)).to_be_visible()
+    expect(page.get_by_label("What was done")).to_have_value("half a sent")
+    for path in (address, "/"):
+        page.goto(path)
+        expect(page.locator("main")).to_contain_text("<i>")
+        assert page.locator("i").count() == 0
+
+
+def test_no_page_is_wider_than_a_phone(bench, page):
+    _, address = bench.count(CRITICAL, sample_id="S" * 200, patient_id="P" * 200, device="d" * 100)
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in ("/", "/worklist", address, "/dialysis", "/models", "/model?name=risk&version=1"):
+        assert page.goto(path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_a_page_says_when_the_gateway_stops_answering_and_recovers(bench, page):
+    bench.count(NORMAL)
+    page.goto("/")
+    lost, sending = page.get_by_text("No answer from the gateway"), page.get_by_text("Sending").first
+    expect(lost).to_be_hidden()
+    bench.gateway.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(lost).to_be_visible()
+        expect(sending).to_be_hidden()
+    finally:
+        bench.gateway.process.send_signal(signal.SIGCONT)
+    expect(lost).to_be_hidden()
+    expect(sending).to_be_visible()

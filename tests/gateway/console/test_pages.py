@@ -1,0 +1,117 @@
+"""The pages and forms of a running gateway, over HTTP."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.console import CRITICAL, HELD, REVIEW, words
+from tests.support.site import NORMAL
+
+
+def post(bench, page, result, do, **fields):
+    return bench.web.post(page, data={"result_id": result["id"], "do": do, "author": "Ana"} | fields)
+
+
+def test_an_item_shows_its_reasons_and_only_its_own_patients_earlier_results(bench):
+    def days_ago(days):
+        return (datetime.now(UTC) - timedelta(days=days, hours=1)).isoformat()
+
+    bench.count(NORMAL | {"plt": 171}, patient_id="P-own", measured_at=days_ago(9))
+    bench.count(NORMAL | {"plt": 152}, patient_id="P-own", measured_at=days_ago(4))
+    bench.count(NORMAL | {"plt": 333}, patient_id="P-other", measured_at=days_ago(5))
+    bench.count(NORMAL | {"plt": 444}, patient_id="P-own", measured_at=days_ago(-1))
+    result, page = bench.count(CRITICAL, patient_id="P-own")
+    shown = words(bench.web.get(page))
+    assert all(flag["message"] in shown for flag in result["flags"])
+    assert "−4 days −9 days" in shown
+    assert "PLT 10^9/L 12 152 171 " in shown
+
+
+def test_results_with_no_patient_share_no_history(bench):
+    bench.count(NORMAL | {"plt": 199}, patient_id="")
+    _, page = bench.count(REVIEW, patient_id="")
+    assert "−" not in words(bench.web.get(page))
+
+
+def test_a_failed_value_is_not_shown_as_a_number(bench):
+    _, page = bench.count(NORMAL | {"plt": "----"})
+    assert "PLT 10^9/L no result" in words(bench.web.get(page))
+
+
+def test_times_are_the_sites(bench):
+    _, page = bench.count(REVIEW, measured_at="2026-07-01T23:30:00Z")
+    assert "2026-07-02 01:30" in words(bench.web.get(page))
+
+
+def test_a_released_result_is_found_by_sample_or_patient_as_typed(bench):
+    bench.count(NORMAL, sample_id="AB-007", patient_id="P-found")
+    for typed in ("AB-007", " ab-007 ", "P-found"):
+        assert "AB-007 Release" in words(bench.web.get("/worklist", params={"find": typed}))
+    assert "No result has this id" in words(bench.web.get("/worklist", params={"find": "AB-%"}))
+
+
+@pytest.mark.parametrize(
+    ("do", "fields", "cause"),
+    [
+        ("smear", {}, "choose Normal, or a finding"),
+        ("smear", {"normal": "1", "other": "target cells"}, "a normal smear has no findings"),
+        ("smear", {"normal": "1", "author": " "}, "give your name"),
+        ("smear", {"normal": "1", "result_id": "another"}, "no longer in the store"),
+        ("resolve", {"note": ""}, "say what was done"),
+        ("acknowledge", {}, "not waiting to be acknowledged"),
+        ("promote", {}, "cannot be done"),
+    ],
+)
+def test_a_refused_form_names_the_cause_and_leaves_the_item_open(bench, do, fields, cause):
+    result, page = bench.count(REVIEW)
+    response = post(bench, page, result, do, **fields)
+    assert response.status_code == 422
+    assert cause in words(response)
+    assert "Close without a smear" in words(bench.web.get(page))
+
+
+def test_a_resolved_hold_is_published_with_its_author(bench):
+    result, page = bench.count(HELD)
+    assert f"Resolved: {result['sample_id']}" in words(post(bench, page, result, "resolve", author="Zoë", note="unit set to g/L"))
+    published = bench.published("action", result_id=result["id"])
+    assert (published["action"], published["author"], published["note"]) == ("resolve", "Zoë", "unit set to g/L")
+    assert "Resolved by Zoë" in words(bench.web.get(page))
+
+
+@pytest.mark.parametrize(
+    "query", ["item=999999", "item=" + "9" * 40, "item=²", "page=0", "page=" + "9" * 15, "queue=x", "last=-1", "find=%00"]
+)
+def test_a_mistyped_address_still_gives_a_page(bench, query):
+    assert bench.web.get(f"/worklist?{query}").status_code == 200
+
+
+def test_a_senders_impossible_clock_still_gives_a_page(bench):
+    _, page = bench.count(REVIEW, measured_at="9999-12-31T23:59:59Z")
+    assert "impossible date" in words(bench.web.get(page))
+
+
+def test_the_overview_lists_devices_and_counts_results(bench):
+    bench.count(NORMAL, device="overview-1")
+    shown = words(bench.web.get("/"))
+    assert "overview-1 cbc Sending" in shown
+    counts = [result for result in bench.client.results("flags") if result["decision"] != "none"]
+    assert f"on {len(counts)} patients' counts" in shown
+
+
+def test_an_oversized_form_is_refused(bench):
+    assert bench.web.post("/worklist", data={"note": "x" * 20_000}).status_code == 413
+
+
+def test_a_foreign_host_name_cannot_read_the_console_but_can_scrape(bench):
+    for host in ("other.example", "127.0.0.1.other.example:80", "[", ""):
+        assert bench.web.get("/worklist", headers={"host": host}).status_code == 403
+    assert bench.web.get("/worklist", headers={"host": "localhost:1"}).status_code == 200
+    assert bench.web.get("/metrics", headers={"host": "gateway:9464"}).status_code == 200
+
+
+@pytest.mark.parametrize("origin", ["http://other.example", "http://127.0.0.1:1", "null", ""])
+def test_another_page_cannot_post(bench, origin):
+    result, page = bench.count(CRITICAL)
+    form = {"result_id": result["id"], "do": "acknowledge", "author": "Ana"}
+    assert bench.web.post(page, data=form, headers={"origin": origin}).status_code == 403
+    assert "Acknowledged" not in words(bench.web.get(page))
