@@ -44,15 +44,21 @@ def chromium():
 
 
 @cache
-def _risk_artifact():
+def _fitted(name, kind):
     site = Site()
-    site.commit([event for event in history("cbc") if event.kind == "cbc"][:1500])
-    outcome = site.refit("risk")
-    assert registry.versions(site.db, "risk"), outcome
-    return registry.artifact(site.db, "risk", 1)
+    site.commit(history(kind)[:1500])
+    outcome = site.refit(name)
+    assert registry.versions(site.db, name), outcome
+    return registry.artifact(site.db, name, 1)
 
 
 def add_model(db, proposed=False, report=None):
     """Register a working risk model, and return its version."""
-    candidate = Candidate("risk", _risk_artifact(), {"rmse": 4.2}, True, report)
+    candidate = Candidate("risk", _fitted("risk", "cbc"), {"rmse": 4.2}, True, report)
     return registry.add(db, candidate, START.timestamp(), proposed=proposed)
+
+
+def add_calibration(db):
+    """Make active an Hct calibration for the simulated lines."""
+    version = registry.add(db, Candidate("hct", _fitted("hct", "spectrum"), {}, True), START.timestamp())
+    registry.promote(db, "hct", version, "refit", START.timestamp())

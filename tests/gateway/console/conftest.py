@@ -1,12 +1,15 @@
+import json
 import uuid
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from hemogate.gateway.store.database import open_store
+from hemogate.simulators.events import Scenario
+from hemogate.simulators.spectrum import Session
 from tests.support.client import Client
-from tests.support.console import add_model, visitor
+from tests.support.console import add_calibration, add_model, visitor
 from tests.support.processes import Gateway, Mosquitto, wait_until
 from tests.support.site import cbc
 
@@ -14,7 +17,7 @@ REPORT = "<h1>Held-out results</h1><script>document.title = 'ran'</script>"
 
 
 class Bench:
-    """A running gateway with a proposed model, a device's MQTT client and a visitor of the console."""
+    """A gateway with a calibration and a proposed model, an MQTT client and a visitor of the console."""
 
     def __init__(self, gateway, client, web):
         self.gateway, self.client, self.web, self.url = gateway, client, web, gateway.url
@@ -27,6 +30,17 @@ class Bench:
         query = "SELECT seq FROM inputs WHERE id = ?"
         return result, f"/worklist?item={self.gateway.query(query, result['id'])[0][0]}"
 
+    def treatment(self, line, ends_seconds_ago=0):
+        """Send ten minutes of a treatment as real data. Returns the last frame's result, and the page's address."""
+        start = datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=900 + ends_seconds_ago)
+        session = Session(Scenario(start), line, 0)
+        for event in list(session.events(range(300, 901, 10), drawn_at=()))[:-1]:
+            self.client.send(
+                event.kind, sent := json.loads(event.payload) | {"simulated": False}, event.device
+            )
+        latest = self.published("hct", treatment_id=session.treatment_id, measured_at=sent["measured_at"])
+        return latest, f"/treatment?id={session.treatment_id}"
+
     def published(self, kind, **fields):
         return wait_until(
             lambda: next((each for each in self.client.results(kind) if fields.items() <= each.items()), None)
@@ -37,6 +51,7 @@ class Bench:
 def bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("console")
     with closing(open_store(folder / "data")) as db:
+        add_calibration(db)
         add_model(db, proposed=True, report=REPORT)
     env = {"HEMOGATE_REFIT__ENABLED": "false", "HEMOGATE_SITE__TIMEZONE": "Europe/Berlin"}
     with (

@@ -83,7 +83,7 @@ def test_read_a_report_promote_its_model_and_roll_it_back(bench, page):
     expect(page.locator("#changes")).to_contain_text("risk 1 promoted by Ben")
     assert bench.count(NORMAL)[0]["models"]["risk"] == 1
 
-    page.get_by_role("link", name="Version 1").click()
+    page.locator("section", has_text="risk").get_by_role("link", name="Version 1").click()
     page.get_by_role("button", name="Roll back").click()
     expect(page.locator("#changes")).to_contain_text("risk 1 rolled back by Ben")
     assert bench.count(NORMAL)[0]["models"]["risk"] is None
@@ -106,21 +106,29 @@ def test_a_new_critical_appears_without_disturbing_what_is_typed_and_stays_text(
 def test_no_page_is_wider_than_a_phone(bench, page):
     _, address = bench.count(CRITICAL, sample_id="S" * 200, patient_id="P" * 200, device="d" * 100)
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in ("/", "/worklist", address, "/dialysis", "/models", "/model?name=risk&version=1"):
+    treatment = bench.treatment(line=4)[1]
+    for path in ("/", "/worklist", address, "/dialysis", treatment, "/models", "/model?name=risk&version=1"):
         assert page.goto(path).ok
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
 
-def test_a_page_says_when_the_gateway_stops_answering_and_recovers(bench, page):
-    bench.count(NORMAL)
-    page.goto("/")
-    lost, sending = page.get_by_text("No answer from the gateway"), page.get_by_text("Sending").first
-    expect(lost).to_be_hidden()
-    bench.gateway.process.send_signal(signal.SIGSTOP)
-    try:
-        expect(lost).to_be_visible()
-        expect(sending).to_be_hidden()
-    finally:
-        bench.gateway.process.send_signal(signal.SIGCONT)
-    expect(lost).to_be_hidden()
-    expect(sending).to_be_visible()
+def test_a_reading_goes_out_when_the_gateway_stops_answering_or_scripts_do_not_run(bench, page, browser):
+    latest, address = bench.treatment(line=3)
+    with browser.new_context(java_script_enabled=False) as frozen:
+        unscripted = frozen.new_page()
+        unscripted.goto(bench.url + address)
+        expect(unscripted.locator(".numbers")).to_be_visible()
+        page.goto(address)
+        lost, numbers = page.get_by_text("No answer from the gateway"), page.locator(".numbers")
+        expect(numbers).to_contain_text(f"{latest['hct']:.1f}")
+        expect(numbers).to_contain_text("{:.1f} to {:.1f}".format(*latest["interval"]))
+        expect(lost).to_be_hidden()
+        bench.gateway.process.send_signal(signal.SIGSTOP)
+        try:
+            expect(lost).to_be_visible()
+            assert not numbers.is_visible()
+        finally:
+            bench.gateway.process.send_signal(signal.SIGCONT)
+        expect(numbers).to_be_visible()
+        expect(lost).to_be_hidden()
+        expect(unscripted.locator(".numbers")).to_be_hidden()

@@ -21,7 +21,8 @@ A_HASH = "scrypt:" + "0" * 32 + ":" + "0" * 64
 
 
 @pytest.mark.parametrize(
-    "http", [{"address": "0.0.0.0:80"}, {"address": "[::]:80"}, {"address": "lab-gw:80"}, {"hosts": ["lab-gw"]}]
+    "http",
+    [{"address": "0.0.0.0:80"}, {"address": "[::]:80"}, {"address": "lab-gw:80"}, {"hosts": ["lab-gw"]}],
 )
 def test_beyond_loopback_the_console_needs_a_login_or_to_be_closed(http):
     with pytest.raises(UnusableInput, match="needs a login"):
@@ -63,7 +64,11 @@ def test_over_https_the_login_guards_every_page_and_signs_every_action(broker, t
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
     authority.configure_trust(trust := ssl.create_default_context())
     line = subprocess.run(
-        [HEMOGATE, "password", "Zoë Li"], input="correct horse\r\n", capture_output=True, text=True, check=True
+        [HEMOGATE, "password", "Zoë Li"],
+        input="correct horse\r\n",
+        capture_output=True,
+        text=True,
+        check=True,
     ).stdout
     metrics_address = f"127.0.0.1:{free_port()}"
     (config := tmp_path / "site.toml").write_text(
@@ -75,7 +80,11 @@ def test_over_https_the_login_guards_every_page_and_signs_every_action(broker, t
     with gateway, Client(broker.port) as client, visitor(console, verify=trust) as web:
         assert [gateway.get(path)[0] for path in ("/metrics", "/", "/login")] == [200, 404, 404]
         client.send("cbc", cbc(CRITICAL))
-        form = {"result_id": client.wait_for(1, "flags")[0]["id"], "do": "acknowledge", "author": "Someone else"}
+        form = {
+            "result_id": client.wait_for(1, "flags")[0]["id"],
+            "do": "acknowledge",
+            "author": "Someone else",
+        }
         for path in ("/", "/worklist", "/dialysis", "/models", "/model/report?name=risk&version=1", "/drift"):
             assert web.get(path).url.path == "/login"
         assert "not saved" in words(web.post("/worklist?item=1", data=form))

@@ -72,14 +72,30 @@ def test_a_refused_form_names_the_cause_and_leaves_the_item_open(bench, do, fiel
 
 def test_a_resolved_hold_is_published_with_its_author(bench):
     result, page = bench.count(HELD)
-    assert f"Resolved: {result['sample_id']}" in words(post(bench, page, result, "resolve", author="Zoë", note="unit set to g/L"))
+    assert f"Resolved: {result['sample_id']}" in words(
+        post(bench, page, result, "resolve", author="Zoë", note="unit set to g/L")
+    )
     published = bench.published("action", result_id=result["id"])
-    assert (published["action"], published["author"], published["note"]) == ("resolve", "Zoë", "unit set to g/L")
+    assert (published["action"], published["author"], published["note"]) == (
+        "resolve",
+        "Zoë",
+        "unit set to g/L",
+    )
     assert "Resolved by Zoë" in words(bench.web.get(page))
 
 
 @pytest.mark.parametrize(
-    "query", ["item=999999", "item=" + "9" * 40, "item=²", "page=0", "page=" + "9" * 15, "queue=x", "last=-1", "find=%00"]
+    "query",
+    [
+        "item=999999",
+        "item=" + "9" * 40,
+        "item=²",
+        "page=0",
+        "page=" + "9" * 15,
+        "queue=x",
+        "last=-1",
+        "find=%00",
+    ],
 )
 def test_a_mistyped_address_still_gives_a_page(bench, query):
     assert bench.web.get(f"/worklist?{query}").status_code == 200

@@ -175,7 +175,9 @@ def test_removing_an_input_removes_its_item():
     assert worklist.counts(site.db)["critical"] == 0
 
 
-_steps = st.tuples(st.sampled_from([CRITICAL, HELD, REVIEW, NORMAL, None]), st.sampled_from("AB"), st.booleans())
+_steps = st.tuples(
+    st.sampled_from([CRITICAL, HELD, REVIEW, NORMAL, None]), st.sampled_from("AB"), st.booleans()
+)
 
 
 @settings(max_examples=30)

@@ -8,6 +8,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from hemogate.gateway.console.desk import Desk
+from hemogate.gateway.console.dialysis import DialysisPages
 from hemogate.gateway.console.guard import Guard
 from hemogate.gateway.console.login import Gate, LoginPages
 from hemogate.gateway.console.models import ModelPages
@@ -22,7 +23,7 @@ class Console:
     def __init__(self, service: "Service") -> None:
         desk = Desk(service)
         self.close = desk.close
-        pages = (OverviewPages(desk), WorklistPages(desk), ModelPages(desk))
+        pages = (OverviewPages(desk), WorklistPages(desk), DialysisPages(desk), ModelPages(desk))
         private = [route for each in pages for route in each.routes]
         routes = [
             Mount("/static", StaticFiles(packages=[("hemogate.gateway.console", "static")])),

@@ -15,7 +15,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from hemogate.gateway.console import formats
+from hemogate.gateway.console import formats, lines
 from hemogate.gateway.console.forms import text
 from hemogate.gateway.console.sessions import Sessions
 from hemogate.gateway.intake.entries import Delivery
@@ -56,7 +56,8 @@ class Desk:
             undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
         )  # fmt: skip
         self._templates.filters.update(
-            moment=partial(formats.moment, zone=self.zone), span=formats.span, number=formats.number,
+            moment=partial(formats.moment, zone=self.zone),
+            clock=partial(formats.moment, zone=self.zone, layout="%H:%M"), span=formats.span, number=formats.number,
             cell=format_cell, grouped="{:,}".format,
         )  # fmt: skip
         self._templates.globals.update(link=link, site=service.settings.site.name)
@@ -95,12 +96,18 @@ class Desk:
             "done": request.query_params.get("done"),
             "problem": None,
             "form": FormData(),
-            "lines": [],
-            "alarmed_lines": 0,
         }
 
         def render(db: sqlite3.Connection) -> str:
-            stored = {"waiting": worklist.counts(db), "simulated": is_simulated(db), "now": time.time()}
+            now = time.time()
+            treated = lines.in_treatment(db, now, self.service.settings.hct.silence_seconds)
+            stored = {
+                "now": now,
+                "simulated": is_simulated(db),
+                "waiting": worklist.counts(db),
+                "lines": treated,
+                "alarmed_lines": sum(line.alarmed for line in treated),
+            }
             return self.render(template, frame | stored | gather(db))
 
         return HTMLResponse(await self.read(render), status)

@@ -1,17 +1,14 @@
-"""Times and numbers as the pages show them."""
+"""Times, numbers and names as the pages show them."""
 
+import re
 from datetime import datetime, tzinfo
 from typing import Any
 
 
-def local(at: float, zone: tzinfo | None) -> datetime:
-    return datetime.fromtimestamp(at, zone)
-
-
-def moment(at: float, zone: tzinfo | None) -> str:
+def moment(at: float, zone: tzinfo | None, layout: str = "%Y-%m-%d %H:%M") -> str:
     """The date and time at the site. A sender's clock can say anything."""
     try:
-        return f"{local(at, zone):%Y-%m-%d %H:%M}" if at else "undated"
+        return datetime.fromtimestamp(at, zone).strftime(layout) if at else "undated"
     except (ValueError, OverflowError, OSError):
         return "impossible date"
 
@@ -30,3 +27,8 @@ def span(seconds: float) -> str:
 def number(value: Any) -> str:
     """A measured value with the digits that it came with, so that none is rounded across a limit."""
     return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def natural_order(name: str) -> list[str]:
+    """A sort key that puts `line-2` before `line-10`."""
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

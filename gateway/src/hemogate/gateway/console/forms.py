@@ -1,5 +1,7 @@
 """Reading forms and query strings."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
@@ -7,6 +9,8 @@ from urllib.parse import parse_qsl
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+
+from hemogate.pipelines.messages import UnusableInput
 
 MAX_BYTES = 16 * 1024
 
@@ -27,3 +31,15 @@ def whole_number(fields: Mapping[str, Any], name: str) -> int:
     """0 unless the field holds one."""
     digits = text(fields, name)
     return int(digits) if digits.isdecimal() and len(digits) <= 15 else 0
+
+
+def quantity(fields: Mapping[str, Any], name: str, label: str, lowest: float, highest: float) -> float | None:
+    """A number as people type it, such as `34,5 %`. None if the field is empty."""
+    if not (typed := unicodedata.normalize("NFKC", text(fields, name)).rstrip("% ")):
+        return None
+    if (
+        not re.fullmatch(r"[0-9]+([.,][0-9]*)?", typed)
+        or not lowest <= float(typed.replace(",", ".")) <= highest
+    ):
+        raise UnusableInput(f"{label} must be a number from {lowest:g} to {highest:g}")
+    return float(typed.replace(",", "."))

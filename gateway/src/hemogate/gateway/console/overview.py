@@ -7,7 +7,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from hemogate.gateway.console.desk import DEVICE, Context, Desk, link
+from hemogate.gateway.console.desk import Context, Desk, link
+from hemogate.gateway.console.formats import natural_order
 from hemogate.gateway.console.forms import read_form, text
 from hemogate.gateway.console.rates import Rates
 from hemogate.gateway.store import devices, worklist
@@ -16,6 +17,13 @@ from hemogate.pipelines.drift.watch import open_alarms
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.state import State
 
+# Each measurement's kind, the kind of its answer, and their name on the page.
+STREAMS = [
+    ("cbc", "flags", "Blood counts"),
+    ("spectrum", "hct", "Dialysis frames"),
+    ("skin", "jaundice", "Jaundice screens"),
+    ("chemistry", "thyroid", "Liver and thyroid panels"),
+]
 MAX_DEVICES = 200
 # Analyzers rest between runs, so a longer silence is shown as a fact and not as a fault.
 SENDING_SECONDS = 300
@@ -36,11 +44,13 @@ class OverviewPages:
         traffic = self._rates.traffic()
 
         def gather(db: sqlite3.Connection) -> Context:
+            heard = devices.latest(db, MAX_DEVICES, [kind for kind, _, _ in STREAMS])
             return {
                 "traffic": traffic,
+                "streams": STREAMS,
                 "oldest_critical": worklist.oldest_critical(db),
                 "drifting": {alarm.analyzer: alarm for alarm in open_alarms(State(SqliteStorage(db)))},
-                "devices": [seen for seen in devices.latest(db, MAX_DEVICES) if seen.device != DEVICE],
+                "devices": sorted(heard, key=lambda seen: (seen.kind, natural_order(seen.device))),
                 "sending_seconds": SENDING_SECONDS,
                 "proposals": db.execute(
                     "SELECT name, version FROM models WHERE status = 'proposed'"

@@ -16,12 +16,14 @@ class Traffic:
     """`hour` counts results by kind, and patients' blood counts by decision and as `critical`."""
 
     hour: Counter[str]
-    # Results in each of the latest whole steps, oldest first.
+    # Results in each of the latest steps, oldest first. The last is still filling.
     recent: list[Counter[str]]
     counted_since: float
+    now: float
 
     def per_minute(self, kind: str) -> int:
-        return sum(step[kind] for step in self.recent[-60 // STEP_SECONDS :])
+        seconds = min(60 + self.now % STEP_SECONDS, max(self.now - self.counted_since, STEP_SECONDS))
+        return round(sum(step[kind] for step in self.recent[-60 // STEP_SECONDS - 1 :]) * 60 / seconds)
 
 
 class Rates:
@@ -55,5 +57,5 @@ class Rates:
         for key, tally in self._steps.items():
             if key > step - STEPS:
                 hour.update(tally)
-        recent = [self._steps.get(key, Counter()) for key in range(step - RECENT_STEPS, step)]
-        return Traffic(hour, recent, max(self._started_at, now - 3600))
+        recent = [Counter(self._steps.get(step - back)) for back in reversed(range(RECENT_STEPS))]
+        return Traffic(hour, recent, max(self._started_at, now - 3600), now)

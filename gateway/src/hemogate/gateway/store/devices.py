@@ -23,7 +23,8 @@ def note(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
     )
 
 
-def latest(db: sqlite3.Connection, limit: int, kind: str | None = None) -> list[Seen]:
-    """The devices heard most recently, in the order of their names."""
-    query = "SELECT * FROM devices WHERE kind = coalesce(?, kind) ORDER BY received_at DESC LIMIT ?"
-    return sorted(map(Seen._make, db.execute(query, (kind, limit))))
+def latest(db: sqlite3.Connection, limit: int, kinds: Sequence[str] = ()) -> list[Seen]:
+    """The devices heard most recently, of these kinds or of all, in the order of their kinds and names."""
+    condition = f"kind IN ({','.join('?' * len(kinds))})" if kinds else "true"
+    query = f"SELECT * FROM devices WHERE {condition} ORDER BY received_at DESC LIMIT ?"
+    return sorted(map(Seen._make, db.execute(query, (*kinds, limit))))

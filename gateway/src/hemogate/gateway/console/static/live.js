@@ -8,7 +8,7 @@ const title = document.title;
 
 function judge() {
   document.body.classList.toggle("offline", Math.abs(Date.now() - askedAt) > LOST_MS);
-  const urgent = [...document.querySelectorAll("nav .count")].length > 0;
+  const urgent = document.querySelector("nav .count");
   document.title = (urgent ? "(!) " : "") + title;
 }
 
@@ -25,8 +25,10 @@ async function refresh() {
   }
   for (const part of document.querySelectorAll("[data-live]")) {
     const html = fresh.getElementById(part.id)?.innerHTML ?? "";
+    // A live reading is put in again even so, which restarts its expiry (see pages.css).
+    const unchanged = html === part.innerHTML && !part.querySelector(".line .current");
     // Replacing a link between a press and its release would swallow the click.
-    if (html === part.innerHTML || part.querySelector("a:active")) continue;
+    if (unchanged || part.querySelector("a:active")) continue;
     const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
     part.innerHTML = html;
     if (focused) part.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
