@@ -122,6 +122,17 @@ def compare(pools, settings, trials, seed=0):
     return table, {name: (100 * limit).round(1).tolist() for name, limit in limits.items()}, np.mean(listed)
 
 
+def imprecision(pools, settings, trials):
+    """The median number of patients affected when HGB gains a random error of 4%."""
+    random, alarms = np.random.default_rng(0), []
+    for pool in pools * trials:
+        rows = pool[random.integers(len(pool), size=BASELINE + RUN_IN + HORIZON)]
+        noise = dict.fromkeys(("hgb", "mch", "mchc"), random.lognormal(0, 0.04, HORIZON))
+        trip = first_trip(fit_baseline(rows[:BASELINE]), biased(rows[BASELINE:], noise, RUN_IN), settings)
+        alarms.append(trip.row + 1 if trip else np.inf)
+    return median_affected(np.array(alarms), RUN_IN)
+
+
 def main():
     folder, settings = Path(os.environ["HEMOGATE_TEST_DATA"]), DriftSettings()
     cycles = nhanes(folder)
@@ -132,6 +143,7 @@ def main():
         table, limits, listed = compare(list(pools), settings, trials)
         print(f"\n{title}\n{pd.DataFrame(table).T.round(1)}\nBull's limits in %: {limits}")
         print(f"Alarms whose list reaches back to the onset: {listed:.1%}")
+        print("Patients affected by HGB imprecision of 4%:", imprecision(list(pools), settings, trials // 4))
 
     print("\nIn file order, with the first 1,000 as the baseline")
     for name, rows in (held_out | {"Vienna": hospital}).items():

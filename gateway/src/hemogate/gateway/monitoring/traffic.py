@@ -2,7 +2,7 @@
 
 import sqlite3
 from bisect import bisect_left
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
@@ -63,7 +63,7 @@ class Traffic:
         if not committed.entries:
             return
         answered = {result.input_seq for result in committed.results}
-        groups: Counter[tuple[str, str, str, bool]] = Counter()
+        groups: defaultdict[tuple[str, str, str, bool], int] = defaultdict(int)
         for entry in committed.entries:
             groups[entry.kind, entry.device, entry.outcome, entry.seq in answered] += 1
             waited = max(now - entry.received_at, 0)

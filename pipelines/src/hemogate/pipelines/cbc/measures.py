@@ -1,11 +1,11 @@
 """A laboratory's metrics: decisions, flags, and the risk score's running statistics and errors."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import exp
 
-from hemogate.pipelines.measures import Measure, Meter, Reading, each
+from hemogate.pipelines.measures import Labels, Measure, Meter, Reading, each
 from hemogate.pipelines.messages import Result
 from hemogate.pipelines.risk.settings import RiskSettings
 from hemogate.pipelines.risk.stream import LEARNED, learned_key
@@ -50,32 +50,24 @@ class CbcMeter(Meter):
     def tally(self, results: Mapping[str, Sequence[Result]]) -> Iterator[Reading]:
         if not (answers := results.get("flags")):
             return
-        decided = Counter(
-            [(answer.device, answer.body["decision"], answer.body["critical"]) for answer in answers]
-        )
-        for (device, decision, critical), count in decided.items():
-            yield DECISIONS, (device, decision), count
-            if critical:
-                yield CRITICALS, (device,), count
-        for code, count in Counter(
-            [flag.code for answer in answers for flag in answer.body["flags"]]
-        ).items():
-            yield FLAGS, (code,), count
-        shadowed = [answer.body for answer in answers if "shadow" in answer.body]
-        for labels, count in Counter(
-            [(body["decision"], body["shadow"]["decision"]) for body in shadowed]
-        ).items():
-            yield SHADOW, labels, count
-        risks = [risk for answer in answers if (risk := answer.body["risk"])["state"] == "ready"]
-        for learner in _LEARNERS:
-            errors = [
-                estimate - risk["score"]
-                for risk in risks
-                # A learner that has no estimate yet gives None or NaN.
-                if (estimate := risk["predicted"][learner]) is not None and estimate == estimate
-            ]
-            yield ESTIMATES, (learner,), len(errors)
-            yield SQUARED_ERROR, (learner,), sum([error * error for error in errors])
+        counts: defaultdict[tuple[Measure, Labels], float] = defaultdict(float)
+        for answer in answers:
+            body = answer.body
+            counts[DECISIONS, (answer.device, body["decision"])] += 1
+            if body["critical"]:
+                counts[CRITICALS, (answer.device,)] += 1
+            for flag in body["flags"]:
+                counts[FLAGS, (flag.code,)] += 1
+            if "shadow" in body:
+                counts[SHADOW, (body["decision"], body["shadow"]["decision"])] += 1
+            if (risk := body["risk"])["state"] == "ready":
+                for learner, estimate in risk["predicted"].items():
+                    # A learner that has no estimate yet gives None or NaN.
+                    if estimate is not None and estimate == estimate:
+                        counts[ESTIMATES, (learner,)] += 1
+                        counts[SQUARED_ERROR, (learner,)] += (estimate - risk["score"]) ** 2
+        for (measure, labels), count in counts.items():
+            yield measure, labels, count
 
     def read(self, state: State) -> Iterator[Reading]:
         if (learned := state.get(LEARNED, learned_key(self._settings))) is not None:
