@@ -1,9 +1,12 @@
-"""A hematology analyzer: correlated, consistent counts of healthy, sick and returning patients."""
+"""A hematology analyzer: correlated, consistent counts of healthy, sick and returning patients.
+
+Smear findings follow from a hidden truth: each patient's own levels, of which a count is a noisy reading.
+"""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count
 from math import exp
 from random import Random
 from typing import Any
@@ -11,7 +14,10 @@ from typing import Any
 from hemogate.simulators.events import Event, Scenario, simulated
 
 SECONDS_PER_SAMPLE = 1.0
-_HISTORY_SAMPLES = 2000
+# The past is a validation study, in which every sample got a smear. It ends a day before the start.
+_HISTORY_SAMPLES = 2500
+_HISTORY_SECONDS_PER_SAMPLE = 120.0
+_SMEAR_SHARE = 0.1
 _CELL_SHARES = {"neut": 58.0, "lymph": 30.0, "mono": 8.0, "eo": 2.7, "baso": 0.7}
 
 # Each illness, with its share of patients and the factors by which it moves values when severe.
@@ -73,6 +79,26 @@ def _measure(levels: dict[str, float], random: Random) -> dict[str, Any]:
     return values
 
 
+def _findings(levels: dict[str, float], random: Random) -> list[str]:
+    """What a smear would show. The limits differ from the consensus ones, as a site's own would."""
+    lymphocytes = levels["wbc"] * levels["lymph"] / sum(levels[cell] for cell in _CELL_SHARES)
+    chances = {
+        "blasts": 0.8 if lymphocytes > 15 else 0,
+        "immature_granulocytes": 0.75 if levels["wbc"] > 24 else 0.003,
+        "rbc_morphology": 0.8 if levels["rdw"] > 20.5 else 0.005,
+        "giant_platelets": 0.7 if levels["plt"] < 35 else 0.002,
+    }
+    return [finding for finding, chance in chances.items() if random.random() < chance]
+
+
+def _alarms(findings: list[str], random: Random) -> list[str]:
+    """The analyzer notices some of the abnormal white cells, and imagines a few."""
+    chances = {"blasts": 0.6, "immature_granulocytes": 0.3}
+    return [
+        name for name, chance in chances.items() if random.random() < (chance if name in findings else 0.002)
+    ]
+
+
 def _spoil(sample: dict[str, Any], random: Random) -> None:
     values = sample["values"]
     match random.randrange(5):
@@ -88,15 +114,16 @@ def _spoil(sample: dict[str, Any], random: Random) -> None:
             sample["measured_at"] = "yesterday"
 
 
-def _samples(scenario: Scenario, prefix: str, first_offset: float) -> Iterator[Event]:
-    random = Random(f"{prefix}{scenario.seed}")
+def _samples(
+    scenario: Scenario, prefix: str, offsets: Iterable[float], smear_share: float
+) -> Iterator[Event]:
+    random, microscope = Random(f"{prefix}{scenario.seed}"), Random(f"smear{prefix}{scenario.seed}")
     recent: deque[Patient] = deque(maxlen=500)
-    for number in count():
+    for number, offset in enumerate(offsets):
         if recent and random.random() < 0.3:
             patient = random.choice(recent)
         else:
             recent.append(patient := _new_patient(f"{prefix}P{scenario.seed}-{number}", random))
-        offset = first_offset + number * SECONDS_PER_SAMPLE / scenario.devices
         sample = {
             "sample_id": f"{prefix}S{scenario.seed}-{number:07}",
             "patient_id": patient.id,
@@ -105,14 +132,24 @@ def _samples(scenario: Scenario, prefix: str, first_offset: float) -> Iterator[E
             "sex": patient.sex,
             "values": _measure(patient.levels, random),
         }
+        findings = _findings(patient.levels, microscope)
+        if alarms := _alarms(findings, microscope):
+            sample["alarms"] = alarms
         if scenario.faults and random.random() < 0.03:
             _spoil(sample, random)
         yield simulated("cbc", f"analyzer-{number % scenario.devices + 1}", offset, **sample)
+        if microscope.random() < smear_share:
+            label = {"sample_id": sample["sample_id"], "reviewed_at": scenario.time(offset)}
+            yield simulated(
+                "smear", "microscope", offset, **label, abnormal=bool(findings), findings=findings
+            )
 
 
 def traffic(scenario: Scenario) -> Iterator[Event]:
-    return _samples(scenario, "", 0)
+    offsets = (number * SECONDS_PER_SAMPLE / scenario.devices for number in count())
+    return _samples(scenario, "", offsets, _SMEAR_SHARE)
 
 
 def history(scenario: Scenario) -> Iterator[Event]:
-    return islice(_samples(scenario, "H", -_HISTORY_SAMPLES * SECONDS_PER_SAMPLE), _HISTORY_SAMPLES)
+    offsets = (number * _HISTORY_SECONDS_PER_SAMPLE - 86400 for number in range(-_HISTORY_SAMPLES, 0))
+    return _samples(scenario, "H", offsets, 1)

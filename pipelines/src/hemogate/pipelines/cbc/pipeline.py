@@ -19,6 +19,7 @@ from hemogate.pipelines.smear import stream as smear
 from hemogate.pipelines.smear.labels import MODEL_NAME, Joiner
 from hemogate.pipelines.smear.messages import Smear
 from hemogate.pipelines.smear.model import variables_of
+from hemogate.pipelines.smear.refit import SmearLearner
 from hemogate.pipelines.state import State
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class CbcPipeline(Pipeline):
         self._drift = drift.DriftWatch(settings.drift)
         self._risk = risk.RiskStream(settings.risk)
         self.meters = (CbcMeter(settings.risk), DriftMeter(settings.drift))
-        self.learners = (RiskLearner(settings.risk),)
+        self.learners = (RiskLearner(settings.risk), SmearLearner(settings.smear, self._rules.learnable))
 
     def process(self, batch: Sequence[Input[Message]], state: State, models: Models) -> Iterator[Result]:
         tolerance = self._settings.arithmetic_tolerance

@@ -35,6 +35,7 @@ class Label(Struct, array_like=True):
 
 
 class Example(Struct, array_like=True):
+    result_id: str
     sample_id: str
     patient_id: str | None
     at: float
@@ -99,6 +100,7 @@ class Joiner:
             )
         others = [other for other in self._labels[smear.sample_id] or () if other.at != label.at]
         self._keep([*others, label][-_MOST_LABELS:], label, item.received_at)
+        self._state.count_examples(MODEL_NAME)
 
     def _keep(self, labels: list[Label], latest: Label, now: float) -> None:
         self._state.put(LABELS, latest.smear.sample_id, labels, subject=latest.patient_id, touched_at=now)
@@ -120,6 +122,7 @@ class Joiner:
             sent = {code for code, flag in flags.items() if flag["action"] == "review"} - {AUDIT_CODE}
             waived = {code for code, flag in flags.items() if flag.get("waived")}
             example = Example(
+                count.input.id,
                 cbc.sample_id,
                 cbc.patient_id,
                 at,

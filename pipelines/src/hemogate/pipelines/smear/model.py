@@ -39,18 +39,15 @@ class SmearModel:
     threshold: float
     # Without one of these the model gives no opinion.
     needs: frozenset[str]
-    # The ages that it was trained on; None if its training rows had none.
-    ages: Sequence[float] | None
+    youngest_years: float
     # For each rule flag that it has seen enough of: the analyte, and the lowest and highest value seen.
     replaces: Mapping[str, tuple[str, float, float]]
 
     def probabilities(self, samples: Sequence[Variables]) -> list[float | None]:
         """None for a sample unlike those that it was trained on, which is left to the rules."""
-        youngest, oldest = self.ages or (0, inf)
         return [
             1 / (1 + exp(min(-score, 700)))
-            if sample.keys() >= self.needs
-            and youngest <= sample.get("age_years", nan if self.ages else 0) <= oldest
+            if sample.keys() >= self.needs and sample.get("age_years", inf) >= self.youngest_years
             else None
             for sample, score in zip(samples, self.log_odds(samples), strict=True)
         ]
@@ -109,5 +106,9 @@ def load_model(artifact: Artifact) -> SmearModel:
     meta = artifact.meta
     scorer = _tree_scorer if meta["method"] == "boosted" else _step_scorer
     return SmearModel(
-        scorer(artifact), meta["threshold"], frozenset(meta["needs"]), meta["ages"], meta["replaces"]
+        scorer(artifact),
+        meta["threshold"],
+        frozenset(meta["needs"]),
+        meta["youngest_years"],
+        meta["replaces"],
     )

@@ -13,7 +13,7 @@ class SmearSettings(Section):
     # Whatever the ceiling allows, aim to find as many abnormal smears as the rules do.
     keep_sensitivity: bool = True
     min_abnormal: int = Field(100, ge=20)
-    min_audited: int = Field(200, ge=20)
+    min_audited: int = Field(300, ge=20)
     # A refit uses this many of the latest labelled samples.
     memory: int = Field(50_000, ge=1000)
     refit_after: int = Field(500, ge=1)

@@ -1,0 +1,169 @@
+"""From labelled samples to a proposal: a model, its operating point, and its trial on held-out samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, replace
+from functools import cached_property
+from math import inf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from hemogate.pipelines.interface import Artifact, Candidate, NotEnoughData
+from hemogate.pipelines.numerics import Bools, Floats
+from hemogate.pipelines.smear import rates
+from hemogate.pipelines.smear.cases import Cases
+from hemogate.pipelines.smear.labels import MODEL_NAME
+from hemogate.pipelines.smear.lasso import CutoffLasso
+from hemogate.pipelines.smear.model import ALARM_PREFIX, SmearModel, load_model
+from hemogate.pipelines.smear.settings import SmearSettings
+
+# A model is trusted with a kind of sample (a rule's, a child's, one lacking a value) after seeing this many.
+_EVIDENCE = 20
+_ADULT_YEARS = 18.0
+_FEWEST_OF_A_CLASS = 5
+# A larger loss of sensitivity counts against a proposal even if it could be chance.
+_SENSITIVITY_SLACK = 0.05
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A fitted model without an operating point. `log_odds` are of its training rows, out of sample if need be."""
+
+    artifact: Artifact
+    variables: Sequence[str]
+    log_odds: Floats
+    lasso: CutoffLasso | None = None
+
+
+def require_both_classes(train: Cases, test: Cases) -> None:
+    for part, cases in (("to learn from", train), ("to hold out", test)):
+        abnormal = int(cases.abnormal.sum())
+        if min(abnormal, len(cases.rows) - abnormal) < _FEWEST_OF_A_CLASS:
+            raise NotEnoughData(
+                f"the split by patient leaves {abnormal} abnormal and {len(cases.rows) - abnormal} normal "
+                f"samples {part}, and at least {_FEWEST_OF_A_CLASS} of each are needed"
+            )
+
+
+def fit_cutoffs(train: Cases, variables: Sequence[str], seed: int) -> Scorer:
+    table = pd.DataFrame(train.matrix(variables), columns=list(variables))
+    lasso = CutoffLasso(random_state=seed).fit(table, train.abnormal, train.groups)
+    model = lasso.models_[lasso.chosen_]
+    steps = {variables[j]: astuple(step) for j, step in model.steps.items()}
+    cutoffs = [asdict(cutoff) for cutoff in lasso.cutoffs_]
+    meta = {"method": lasso.chosen_, "cutoffs": cutoffs, "intercept": model.intercept, "steps": steps}
+    return Scorer(Artifact({}, meta), list(steps), lasso.training_log_odds_, lasso)
+
+
+def decisions(model: SmearModel, cases: Cases) -> Bools:
+    """Which samples a gateway would review with this model promoted."""
+    pairs = zip(model.probabilities(cases.samples), cases.rows, strict=True)
+    return np.array([model.reviews(p, case.codes, case.variables) for p, case in pairs], bool)
+
+
+def policy_scores(model: SmearModel, cases: Cases, log_odds: Floats | None = None) -> Floats:
+    """Probabilities, with 2 where the threshold cannot release a sample and -1 where it cannot review one."""
+    always, ever = (decisions(replace(model, threshold=limit), cases) for limit in (inf, -inf))
+    probabilities = expit(model.log_odds(cases.samples) if log_odds is None else log_odds)
+    return np.where(always, 2, np.where(ever, probabilities, -1))
+
+
+def with_operating_point(
+    scorer: Scorer, train: Cases, trial_size: float, learnable: Mapping[str, str], settings: SmearSettings
+) -> Artifact:
+    """Add where the model may be trusted, and the highest threshold that misses no more than is allowed."""
+    meta = {**scorer.artifact.meta, **_scope(scorer.variables, train, learnable), "threshold": 1.0}
+    scores = policy_scores(load_model(Artifact(scorer.artifact.arrays, meta)), train, scorer.log_odds)
+    ceiling, missable = settings.false_negative_ceiling, train.weights * train.abnormal / train.weights.sum()
+    # The trial has to show the ceiling at its upper limit, with room left for its own noise.
+    shares = np.linspace(0, ceiling, 201).tolist()
+    allowed = max(
+        (share for share in shares if rates.limits(share, trial_size / 3).high <= ceiling), default=0
+    )
+    if settings.keep_sensitivity and train.by_rules.any():
+        # One standard error fewer misses than the rules, since a model flatters its own training samples.
+        by_rules = missable[~train.by_rules]
+        allowed = min(allowed, by_rules.sum() - np.sqrt(np.sum(by_rules**2)))
+    order = np.argsort(scores)
+    too_many = (np.cumsum(missable[order]) > allowed + 1e-12) & (scores[order] >= 0) & train.abnormal[order]
+    # Just below that sample's probability, so that its ties are reviewed however the sum is rounded.
+    threshold = min(float(scores[order][too_many][0]) * (1 - 1e-9), 1.0) if too_many.any() else 1.0
+    return Artifact(scorer.artifact.arrays, meta | {"threshold": threshold, "ceiling": ceiling})
+
+
+def _scope(variables: Sequence[str], train: Cases, learnable: Mapping[str, str]) -> dict[str, Any]:
+    gaps = np.isnan(train.matrix([*variables, "age_years"])).sum(axis=0)
+    needs = {name for name, count in zip([*variables, "age_years"], gaps, strict=True) if count < _EVIDENCE}
+    ages = sorted(sample["age_years"] for sample in train.samples if "age_years" in sample)
+    seen: dict[str, list[float]] = {}
+    for case in train.rows:
+        for code in case.codes:
+            if learnable.get(code) in case.variables:
+                seen.setdefault(code, []).append(case.variables[learnable[code]])
+    return {
+        "needs": sorted(name for name in needs if not name.startswith(ALARM_PREFIX)),
+        "youngest_years": min([_ADULT_YEARS, *ages[_EVIDENCE - 1 : _EVIDENCE]]),
+        "replaces": {
+            code: (learnable[code], min(values), max(values))
+            for code, values in sorted(seen.items())
+            if len(values) >= _EVIDENCE
+        },
+    }
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model against the policy in force, which is the rules unless there is a `rival`, on held-out samples."""
+
+    artifact: Artifact
+    cases: Cases
+    settings: SmearSettings
+    rival: SmearModel | None = None
+
+    @cached_property
+    def model(self) -> SmearModel:
+        return load_model(self.artifact)
+
+    @cached_property
+    def proposed(self) -> Bools:
+        return decisions(self.model, self.cases)
+
+    @cached_property
+    def current(self) -> Bools:
+        return decisions(self.rival, self.cases) if self.rival else self.cases.by_rules
+
+    @cached_property
+    def auc(self) -> rates.Estimate:
+        return rates.auc(np.array(self.model.log_odds(self.cases.samples)), self.cases)
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        ours, theirs = (rates.policy_rates(each, self.cases) for each in (self.proposed, self.current))
+        scores = {name: estimate.value for name, estimate in ours.items()} | {"auc": self.auc.value}
+        for name, estimate in ours.items():
+            scores |= {f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        scores |= {f"current_{name}": estimate.value for name, estimate in theirs.items()}
+        return scores | {"held_out": len(self.cases.rows)}
+
+    @cached_property
+    def objection(self) -> str | None:
+        """Why it should not replace the policy in force, if there is a reason."""
+        cases, ceiling = self.cases, self.settings.false_negative_ceiling
+        if self.auc.low <= 0.5:
+            return "it does not tell abnormal from normal smears clearly better than chance"
+        if (high := self.scores["false_negative_rate_high"]) > ceiling:
+            return f"its false-negative rate may be {high:.1%}, above the ceiling of {ceiling:.1%}"
+        if self.scores["current_false_negative_rate"] > ceiling:
+            return None
+        reviews = rates.difference(self.proposed, self.current, cases.weights, cases.groups)
+        found = rates.difference(self.proposed, self.current, cases.weights * cases.abnormal, cases.groups)
+        if self.settings.keep_sensitivity and (found.high < 0 or found.value < -_SENSITIVITY_SLACK):
+            return "it finds fewer abnormal smears than the current policy"
+        if reviews.high < 0 or (found.low > 0 and reviews.value <= 0):
+            return None
+        return "it neither clearly saves reviews, nor clearly finds more with no more of them"
+
+    def candidate(self, artifact: Artifact, report_html: str | None = None) -> Candidate:
+        return Candidate(MODEL_NAME, artifact, self.scores, self.objection is None, report_html)

@@ -1,0 +1,121 @@
+"""`hemogate fit cutoffs`, and the course that `fit boosted` shares with it."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from hemogate.pipelines.interface import Artifact
+from hemogate.pipelines.numerics import Floats
+from hemogate.pipelines.smear import rates
+from hemogate.pipelines.smear.cases import Cases
+from hemogate.pipelines.smear.model import load_model
+from hemogate.pipelines.smear.proposal import (
+    Scorer,
+    Trial,
+    fit_cutoffs,
+    require_both_classes,
+    with_operating_point,
+)
+from hemogate.pipelines.smear.table import LabelledTable, is_served, variables_in
+from hemogate.pipelines.study import Study, StudyRequest
+
+Method = Callable[[Cases, Sequence[str], int], Scorer]
+
+_NOTE = (
+    "review_rate, sensitivity and false_negative_rate are of the whole policy: the model at its operating point, "
+    "with the rules that it may not replace. The other scores are of the model alone."
+)
+
+
+def study(request: StudyRequest) -> Study:
+    return compare(request, {"cutoffs": fit_cutoffs})
+
+
+def compare(request: StudyRequest, methods: Mapping[str, Method]) -> Study:
+    """Try each method on held-out patients, then fit the first on every row."""
+    table, settings = LabelledTable(request), request.settings.smear
+    everything, chosen = table.cases, next(iter(methods))
+    train, test = everything.split_by_time() if table.dated else everything.split_by_patient(request.seed)
+    if by_time := table.dated and len(train.rows) >= len(test.rows) > 0:
+        split = "the latest samples, whose patients it had not seen"
+    else:
+        train, test = everything.split_by_patient(request.seed)
+        split = "other patients" + (" (too many of them return for a split by time)" if table.dated else "")
+    require_both_classes(train, test)
+
+    def fitted(name: str, cases: Cases, done: int) -> tuple[Scorer, Artifact]:
+        request.progress(name, done / (len(methods) + 1))
+        scorer, size = methods[name](cases, table.variables, request.seed), rates.effective_size(test.weights)
+        return scorer, with_operating_point(scorer, cases, size, table.rules.learnable, settings)
+
+    trials = {name: Trial(fitted(name, train, done)[1], test, settings) for done, name in enumerate(methods)}
+    candidates = {name: _model_scores(trial) for name, trial in trials.items()} | _baselines(train, test)
+    scorer, artifact = fitted(chosen, everything, len(methods))
+    trial = trials[chosen]
+    method = (
+        f"The figures are those of a model fitted on {len(train.rows):,} samples and tried on {len(test.rows):,} of "
+        f"{split}. The model proposed here was then fitted in the same way on all {len(everything.rows):,}."
+    )
+
+    def report(named: bool) -> str:
+        from hemogate.pipelines.smear.report import smear_report
+
+        return smear_report(trial, artifact, scorer.lasso, method, candidates=candidates, named=named)
+
+    predictions = None
+    if request.test is not None:
+        log_odds = load_model(artifact).log_odds(variables_in(request.test, table.variables))
+        predictions = pd.DataFrame({"prediction": expit(np.array(log_odds, float))})
+    details = {key: artifact.meta[key] for key in ("cutoffs", "threshold") if key in artifact.meta}
+    details |= {
+        "predictor": artifact.meta["method"],
+        "held_out_by": "time and patient" if by_time else "patient",
+    }
+    notes = [*table.notes, method, _NOTE]
+    if trial.objection:
+        notes.append(f"Not recommended for promotion: {trial.objection}.")
+    model = _unservable(table, scorer, request) or trial.candidate(artifact)
+    return Study(
+        candidates, chosen, trial.auc.low > 0.5, model, lambda: report(True), predictions, details, notes,
+        stored_report_html=lambda: report(False),
+    )  # fmt: skip
+
+
+def _brier(probabilities: Floats | float, test: Cases) -> float:
+    return float(np.average((probabilities - test.abnormal.astype(float)) ** 2, weights=test.weights))
+
+
+def _model_scores(trial: Trial) -> dict[str, float | None]:
+    test = trial.cases
+    log_odds = np.array(trial.model.log_odds(test.samples))
+    scores: dict[str, float | None] = {"auc": trial.auc.value, "brier": _brier(expit(log_odds), test)}
+    scores |= {name: trial.scores[name] for name in ("review_rate", "sensitivity", "false_negative_rate")}
+    if test.by_rules.any():
+        scores["review_at_rules_sensitivity"] = rates.review_rate_at(
+            trial.scores["current_sensitivity"], log_odds, test
+        )
+    return scores
+
+
+def _baselines(train: Cases, test: Cases) -> dict[str, dict[str, float | None]]:
+    prevalence = float(np.average(train.abnormal, weights=train.weights))
+    baselines: dict[str, dict[str, float | None]] = {}
+    if test.by_rules.any():
+        baselines["rules"] = {"auc": rates.auc(test.by_rules.astype(float), test).value}
+        baselines["rules"] |= {
+            name: each.value for name, each in rates.policy_rates(test.by_rules, test).items()
+        }
+    return baselines | {"trivial": {"auc": 0.5, "brier": _brier(prevalence, test)}}
+
+
+def _unservable(table: LabelledTable, scorer: Scorer, request: StudyRequest) -> str | None:
+    alarms = list(request.settings.cbc.rules.alarms)
+    if unknown := [name for name in scorer.variables if not is_served(name, alarms)]:
+        return f"a live blood count has no {', '.join(unknown)}; leave that out with --features"
+    if table.held > len(request.table) / 2:
+        return "most rows would be held as impossible or inconsistent; check the columns' units"
+    if "sex" in scorer.variables and pd.api.types.is_numeric_dtype(request.table["sex"]):
+        return "sex is given as numbers, whose meaning is unknown; write F and M"
+    return None

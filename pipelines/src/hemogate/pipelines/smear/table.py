@@ -1,0 +1,188 @@
+"""A file of labelled counts as cases: its target, its variables, and what the rules say of each row."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hemogate.pipelines.cbc.analytes import ANALYTES
+from hemogate.pipelines.cbc.checks import check
+from hemogate.pipelines.cbc.critical import critical_flags
+from hemogate.pipelines.cbc.history import History
+from hemogate.pipelines.cbc.messages import Cbc
+from hemogate.pipelines.cbc.rules import Rules
+from hemogate.pipelines.messages import UnusableInput
+from hemogate.pipelines.numerics import Floats
+from hemogate.pipelines.smear.cases import Case, Cases
+from hemogate.pipelines.smear.model import ALARM_PREFIX, SEX_CODES
+from hemogate.pipelines.study import StudyRequest, require_columns
+
+_TARGETS = ("abnormal", "smear_abnormal", "smear_positive", "smear")
+_WEIGHT = "audit_weight"
+_NOT_VARIABLES = {"sample_id", "patient_id", "measured_at", "reviewed_at", "simulated", _WEIGHT}
+_WORDS = dict.fromkeys(("true", "yes", "y", "abnormal", "positive", "pos", "+"), 1.0)
+_WORDS |= dict.fromkeys(("false", "no", "n", "normal", "negative", "neg"), 0.0)
+_SEX_WORDS = {word: SEX_CODES[word[0].upper()] for word in ("f", "female", "m", "male")}
+
+
+def _numbers(column: pd.Series) -> Floats:
+    """Yes and no are 1 and 0. Any other text, such as a mask, is missing."""
+    numbers = pd.to_numeric(column, errors="coerce").astype(float)
+    if not pd.api.types.is_numeric_dtype(column):
+        words = column.astype(str).str.strip().str.lower()
+        numbers = numbers.fillna(words.map(_SEX_WORDS if column.name == "sex" else _WORDS).astype(float))
+    values: Floats = numbers.to_numpy(float, copy=True)
+    values[~np.isfinite(values)] = np.nan
+    return values
+
+
+def _is_readable(column: pd.Series) -> bool:
+    return bool(np.sum(~np.isnan(_numbers(column))) > column.notna().sum() / 2)
+
+
+def is_served(name: str, alarms: Sequence[str]) -> bool:
+    """Whether a gateway has this variable for a live count."""
+    return name in ANALYTES or name in ("age_years", "sex", *(ALARM_PREFIX + alarm for alarm in alarms))
+
+
+def variables_in(table: pd.DataFrame, names: Sequence[str]) -> list[dict[str, float]]:
+    require_columns(table, names)
+    rows = np.column_stack([_numbers(table[name]) for name in names]).tolist()
+    return [{name: value for name, value in zip(names, row, strict=True) if value == value} for row in rows]
+
+
+class LabelledTable:
+    def __init__(self, request: StudyRequest) -> None:
+        self._request, table = request, request.table
+        self.notes: list[str] = []
+        target = request.target or next((name for name in _TARGETS if name in table), None)
+        if target is None:
+            raise UnusableInput("name the column that says which smears were abnormal, with --target")
+        group = request.group or ("patient_id" if "patient_id" in table else None)
+        require_columns(table, [target, *filter(None, [group]), *(request.features or ())])
+        labels = self._labels(table[target])
+        self.variables = self._choose_variables(table, {target, group})
+        context = [
+            name for name in table if name in ANALYTES or name in ("age_years", "sex") or _is_alarm(name)
+        ]
+        samples = variables_in(table, list(dict.fromkeys([*self.variables, *(set(context) - {target})])))
+        times, weights = self._times(table), self._weights(table)
+        self.dated = None not in times and len(set(times)) > 1
+        self.rules = Rules(request.settings.cbc.rules)
+        self.held = 0
+        codes = self._apply_rules(samples, _texts(table, "patient_id"), times)
+        rows = zip(
+            _texts(table, "sample_id"),
+            _texts(table, group),
+            times,
+            samples,
+            codes,
+            labels,
+            weights,
+            strict=True,
+        )
+        self.cases = Cases(
+            [
+                Case(name or f"row {number}", patient, at, sample, own, bool(label), weight)
+                for number, (name, patient, at, sample, own, label, weight) in enumerate(rows, 1)
+                if label == label
+            ]
+        )
+
+    def _labels(self, column: pd.Series) -> Floats:
+        labels = _numbers(column)
+        blank = (column.isna() | (column.astype(str).str.strip() == "")).to_numpy()
+        if (odd := ~blank & (labels != 0) & (labels != 1)).any():
+            raise UnusableInput(
+                f"{column.name} must hold 1 or 0, yes or no, or abnormal or normal, "
+                f"but row {odd.argmax() + 1} has {str(column.iloc[odd.argmax()])!r}"
+            )
+        if blank.any():
+            self.notes.append(f"{blank.sum():,} rows without a value for {column.name} were left out.")
+        if len(set(labels[~blank])) < 2:
+            raise UnusableInput(f"{column.name} must have both abnormal and normal rows")
+        return labels
+
+    def _choose_variables(self, table: pd.DataFrame, taken: set[str | None]) -> list[str]:
+        if features := self._request.features:
+            for name in features:
+                if name in taken:
+                    raise UnusableInput(f"{name} cannot be a feature as well as the target or the group")
+                if not _is_readable(table[name]):
+                    raise UnusableInput(f"most of the column {name} is not numbers")
+            return list(dict.fromkeys(features))
+        usable = [name for name in table if name not in taken | _NOT_VARIABLES and _is_readable(table[name])]
+        if not usable:
+            raise UnusableInput("the file has no column of numbers to learn from")
+        if not any(name in ANALYTES for name in usable):
+            return usable
+        # Other columns of an export may be what the microscope found, which would give the answer away.
+        chosen = [name for name in usable if is_served(name, ()) or _is_alarm(name)]
+        if others := [name for name in usable if name not in chosen]:
+            self.notes.append(
+                f"Not part of a blood count, and unused unless in --features: {', '.join(others)}."
+            )
+        return chosen
+
+    def _times(self, table: pd.DataFrame) -> list[float | None]:
+        if "measured_at" in table:
+            times = pd.to_datetime(table["measured_at"], utc=True, errors="coerce", format="ISO8601")
+            if times.notna().all():
+                return list((times - datetime.fromtimestamp(0, UTC)).dt.total_seconds())
+            self.notes.append(
+                "Some rows have no readable time, so deltas are off and the split is by patient only."
+            )
+        return [None] * len(table)
+
+    def _weights(self, table: pd.DataFrame) -> list[float]:
+        if _WEIGHT not in table:
+            return [1.0] * len(table)
+        weights = _numbers(table[_WEIGHT].fillna(1))
+        if not (weights > 0).all():
+            raise UnusableInput(
+                f"{_WEIGHT} must be a positive number, and row {(weights > 0).argmin() + 1} is not"
+            )
+        return list(weights.tolist())
+
+    def _apply_rules(
+        self, samples: list[dict[str, float]], patients: list[str | None], times: list[float | None]
+    ) -> list[list[str]]:
+        """The flags that stop each row's release, the rows being taken in the order of their times."""
+        settings, sexes = self._request.settings.cbc, {code: sex for sex, code in SEX_CODES.items()}
+        codes: list[list[str]] = [[] for _ in samples]
+        histories: dict[str, History] = {}
+        for row in sorted(range(len(samples)), key=lambda row: times[row] or 0):
+            sample, at, patient = samples[row], times[row], patients[row]
+            values: dict[str, Any] = {name: value for name, value in sample.items() if name in ANALYTES}
+            if not values:
+                continue
+            alarms = [
+                name.removeprefix(ALARM_PREFIX) for name, value in sample.items() if value and _is_alarm(name)
+            ]
+            cbc = Cbc(
+                sample_id=str(row), undated=True, values=values, alarms=alarms,
+                age_years=sample.get("age_years"), sex=sexes.get(sample.get("sex", -1)),
+            )  # fmt: skip
+            history = histories.setdefault(patient, History()) if patient and at is not None else None
+            checked = check(cbc, settings.arithmetic_tolerance)
+            found = self.rules.apply(cbc, checked, at or 0, history)
+            flags = critical_flags(checked, cbc.newborn, settings) + checked.flags + found.flags
+            codes[row] = sorted({flag.code for flag in flags if flag.action != "note"})
+            if any(flag.action == "hold" for flag in flags):
+                self.held += 1
+            elif history is not None:
+                history.add(cbc.sample_id, at or 0, checked.trusted, found.settled())
+        return codes
+
+
+def _is_alarm(name: str) -> bool:
+    return re.search(r"(^|_)(alarm|flag)(_|$)", name) is not None
+
+
+def _texts(table: pd.DataFrame, name: str | None) -> list[str | None]:
+    if name is None or name not in table:
+        return [None] * len(table)
+    return [None if pd.isna(cell) else str(cell).strip() or None for cell in table[name]]
