@@ -34,8 +34,12 @@ class Scale:
 
     @classmethod
     def of(cls, rows: Floats, end_quantile: float) -> "Scale":
-        low, high = np.nanquantile(rows, [end_quantile, 1 - end_quantile], axis=0)
-        return cls(np.nanmean(rows, axis=0), np.nanstd(rows, axis=0), low, high)
+        """NaN for an analyte that no row has."""
+        known = ~np.isnan(rows).all(axis=0)
+        some, moments = rows[:, known], np.full((4, rows.shape[1]), np.nan)
+        ends = np.nanquantile(some, [end_quantile, 1 - end_quantile], axis=0)
+        moments[:, known] = [np.nanmean(some, axis=0), np.nanstd(some, axis=0), *ends]
+        return cls(*moments)
 
     def as_array(self) -> Floats:
         return np.array([self.mean, self.sd, self.low, self.high])
