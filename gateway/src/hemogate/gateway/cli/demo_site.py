@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import socket
+import sqlite3
 import time
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from amqtt.broker import Broker
@@ -52,6 +54,11 @@ async def run_demo(folder: Path, http: str, duration: float | None) -> None:
         await broker.shutdown()
 
 
+def _close_past_work(db: sqlite3.Connection, start: datetime) -> None:
+    query = "UPDATE worklist SET queue = NULL WHERE (SELECT at FROM inputs WHERE seq = input) < ?"
+    db.execute(query, (start.timestamp(),))
+
+
 async def _simulate(service: Service, settings: Settings) -> None:
     address, site = BrokerAddress.parse(settings.broker.url), settings.site.name
     start = datetime.now(UTC).replace(microsecond=0)
@@ -67,6 +74,7 @@ async def _simulate(service: Service, settings: Settings) -> None:
                     Delivery(event.kind, event.device, event.payload, time.time()), lambda _: None
                 )
             await service.intake.idle.wait()
+            await service.intake.call(partial(_close_past_work, service.intake.engine.db, start))
             group.create_task(
                 publish(at_speed(simulator.traffic(scenario), pace.demo_speed), address, site), name=kind
             )

@@ -18,6 +18,8 @@ CREATE TABLE inputs (
 -- Equal content has an equal ref and time, so this finds duplicates. Unlike an index on the hash alone,
 -- it grows at a few places, which keeps commits small in a large store.
 CREATE UNIQUE INDEX inputs_by_ref ON inputs (ref, at, id);
+-- The labels that settle a review.
+CREATE INDEX labels_by_ref ON inputs (ref) WHERE kind IN ('smear', 'bilirubin-reference');
 
 CREATE TABLE results (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,  -- never reused, since outboxes count by it
@@ -87,7 +89,7 @@ CREATE TABLE worklist (
     acknowledged_note TEXT,
     settled_by TEXT,
     settled_at REAL,
-    settled_note TEXT           -- null if a smear settled it
+    settled_note TEXT           -- null if a label settled it
 );
 CREATE INDEX worklist_open ON worklist (queue) WHERE queue IS NOT NULL;
 
