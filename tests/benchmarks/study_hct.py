@@ -40,7 +40,9 @@ def simulated(seed=100, lines=150):
         counts["poor_signal"] += len(each.raised("poor_signal"))
         for alarm in VOLUME_ALARMS:
             raised = each.raised(alarm)
-            true = (raised >= course.crash_at) & (raised <= course.bolus_at + 300) & np.isfinite(course.crash_at)
+            true = (
+                (raised >= course.crash_at) & (raised <= course.bolus_at + 300) & np.isfinite(course.crash_at)
+            )
             counts[f"false {alarm}"] += int((~true).sum())
             if np.isfinite(course.crash_at):
                 seen[alarm].append(min(raised[true], default=np.inf) - each.crossing(alarm))

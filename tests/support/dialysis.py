@@ -40,7 +40,9 @@ class Run:
 
     def rbv_errors(self):
         """Against the blood in the chamber, which a bolus dilutes for a moment."""
-        return self.column("rbv") - 100 * self.course.baseline_hct / np.maximum(self.course.hct(self.seconds), 1e-9)
+        return self.column("rbv") - 100 * self.course.baseline_hct / np.maximum(
+            self.course.hct(self.seconds), 1e-9
+        )
 
     def raised(self, alarm):
         """The seconds at which it went on."""

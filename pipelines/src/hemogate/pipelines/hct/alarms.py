@@ -8,7 +8,8 @@ from hemogate.pipelines.messages import Input, Message, Result
 ALARMS = ("hct_limit", "rbv_low", "rbv_falling", "poor_signal", "line_silent")
 
 _RAISE_AFTER_SECONDS, _CLEAR_AFTER_SECONDS = 5, 30
-_HCT_BAND, _RBV_BAND, _FALL_BAND_SHARE = 0.5, 1.0, 0.5
+_HCT_BAND, _RBV_BAND, _FALL_BAND_SHARE = 0.5, 1.5, 0.5
+_RBV_MARGIN = 1.0
 # Saline is expected in a line for this long before blood first arrives.
 _PRIMING_SECONDS = 1800
 
@@ -16,16 +17,16 @@ _PRIMING_SECONDS = 1800
 def check_limits(treatment: Treatment, hct: float, margin: float) -> None:
     """Judge a frame that has a number. Frames without one leave these alarms as they are."""
     limits, rbv = treatment.limits, treatment.rbv
+    if rbv is not None and treatment.fall_from is not None:
+        earlier, then = treatment.fall_from
+        fall = (earlier - rbv) / (treatment.elapsed - then) * 3600
+        _judge(treatment, "rbv_falling", fall - limits.rbv_fall, _FALL_BAND_SHARE * limits.rbv_fall)
+    # In a crash a minute's delay costs more than an early alarm, so the worst that the value may be counts.
+    crashing = "rbv_falling" in treatment.alarms
     if rbv is not None:
-        if treatment.fall_from is not None:
-            earlier, then = treatment.fall_from
-            fall = (earlier - rbv) / (treatment.elapsed - then) * 3600
-            _judge(treatment, "rbv_falling", fall - limits.rbv_fall, _FALL_BAND_SHARE * limits.rbv_fall)
-        _judge(treatment, "rbv_low", limits.rbv - rbv, _RBV_BAND)
+        _judge(treatment, "rbv_low", limits.rbv - rbv + crashing * _RBV_MARGIN, _RBV_BAND)
     if limits.hct is not None:
-        # In a crash, a minute's delay costs more than an early alarm, so the interval's upper end counts.
-        highest = hct + margin if "rbv_falling" in treatment.alarms else hct
-        _judge(treatment, "hct_limit", highest - limits.hct, _HCT_BAND)
+        _judge(treatment, "hct_limit", hct - limits.hct + crashing * margin, _HCT_BAND)
 
 
 def _judge(treatment: Treatment, alarm: str, excess: float, band: float) -> None:

@@ -4,18 +4,20 @@ from typing import Literal
 
 from hemogate.pipelines.hct.records import Treatment
 
-# After a pause this long, the same id is another treatment.
+# After a pause this long by both clocks, the same id is another treatment.
 ABANDONED_SECONDS = 2 * 3600
-_JUMP_SECONDS = 7 * 86_400
 # Nothing but late frames for this long, and this many, means that the clock was set back.
 _SET_BACK_SECONDS, _SET_BACK_FRAMES = 15, 5
 
 
 def advance(treatment: Treatment, at: float, received_at: float) -> float | Literal["late", "another"]:
     """Move the treatment on to a frame, and return the seconds since the previous one."""
-    step, waited = at - treatment.last_at, max(received_at - treatment.heard_at, 0)
+    step, waited = at - treatment.last_at, max(received_at - treatment.heard_at, 0.0)
     treatment.heard_at = received_at
-    if abs(step) > _JUMP_SECONDS:
+    if not -treatment.elapsed - ABANDONED_SECONDS <= step <= ABANDONED_SECONDS:
+        if waited > ABANDONED_SECONDS:
+            return "another"
+        # The device's clock jumped, so the gateway's measures this step.
         step = waited
     elif step < 0:
         since, frames = treatment.late_run or (received_at, 0)
@@ -23,8 +25,6 @@ def advance(treatment: Treatment, at: float, received_at: float) -> float | Lite
             treatment.late_run = since, frames + 1
             return "late"
         step = received_at - since
-    if step > ABANDONED_SECONDS:
-        return "another"
     treatment.last_at, treatment.late_run = at, None
     treatment.elapsed += step
     return step

@@ -8,14 +8,14 @@ import numpy as np
 
 from hemogate.pipelines.hct.calibration import MAX_ABSORBANCE, Calibration
 from hemogate.pipelines.hct.grids import resampler, wavelengths
-from hemogate.pipelines.hct.records import PAIRS, Pair
+from hemogate.pipelines.hct.records import LATEST_PAIRS, PAIRS, Pair
 from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.interface import Artifact, Candidate, Learner, NotEnoughData
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.numerics import Floats, rmse
 from hemogate.pipelines.state import State
 
-MIN_PAIRS, MAX_PAIRS, MIN_TREATMENTS = 20, 5000, 3
+MIN_PAIRS, MIN_TREATMENTS = 20, 3
 # With this many lines, whole lines are held out; with fewer, treatments.
 _LINES_TO_HOLD_OUT = 8
 _MIN_UNSEEN = 5
@@ -36,8 +36,9 @@ class HctLearner(Learner):
         return calibration
 
     def examples(self, state: State, name: str) -> list[Pair]:
-        pairs = (pair for _, pair in state.scan(PAIRS) if pair.model == name)
-        return sorted(pairs, key=lambda pair: pair.received_at)[-MAX_PAIRS:]
+        keys = state.get(LATEST_PAIRS, name) or []
+        pairs = state.load(PAIRS, keys)
+        return [pair for key in keys if (pair := pairs[key]) is not None]
 
     def refit(self, name: str, examples: list[Pair], active: Artifact | None, seed: int) -> Candidate:
         grid_nm, pairs, spectra = _on_one_grid(examples)

@@ -26,6 +26,7 @@ from hemogate.pipelines.messages import Input, Result
 from hemogate.pipelines.state import State
 
 _UNCALIBRATED = Reading("uncalibrated", "this type of spectrometer has no calibration yet")
+_SPIKE = Reading("unfamiliar", "the spectrum jumped for a moment, as it does when a bubble passes")
 
 
 class Monitor:
@@ -54,6 +55,8 @@ class Monitor:
         if seconds is not None:
             if active and (treatment.version != active.version or treatment.model != model):
                 self._change_calibration(treatment, model, active)
+            if reading.quality == "ok" and volume.is_spike(treatment, reading):
+                reading = _SPIKE
             hct = self._follow(treatment, item, frame, reading, points)
             if treatment.open:
                 if hct is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from hemogate.pipelines.hct.learner import HctLearner
 from hemogate.pipelines.hct.lines import Lines
+from hemogate.pipelines.hct.measures import HctMeter
 from hemogate.pipelines.hct.messages import HctReference, Spectrum, TreatmentEvent, model_name
 from hemogate.pipelines.hct.monitor import Monitor
 from hemogate.pipelines.hct.offsets import offset_key
@@ -19,6 +20,7 @@ from hemogate.pipelines.state import State
 class HctPipeline(Pipeline):
     messages = (Spectrum, HctReference, TreatmentEvent)
     tables = TABLES
+    meters = (HctMeter(),)
 
     def __init__(self, settings: HctSettings) -> None:
         self._settings = settings

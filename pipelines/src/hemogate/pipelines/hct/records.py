@@ -65,6 +65,10 @@ class Treatment(Struct, kw_only=True, array_like=True):
     # The filtered estimate and the baseline, both without the line's offset.
     level: float | None = None
     level_elapsed: float = 0.0
+    # The filtered margin, and the frames since the filter's last step and since its last input.
+    margin: float = 0.0
+    steady_frames: int = 0
+    withheld_frames: int = 0
     baseline: float | None = None
     baseline_at: datetime | None = None
     settling: Settling | None = None
@@ -127,7 +131,6 @@ class Pair(Struct):
     model: str
     line: str
     treatment: str
-    received_at: float
     frame: Frame
     hct: float
 
@@ -145,12 +148,14 @@ ANCHORS = Table("hct.anchors", Anchor)
 CURVES = Table("hct.curves", Curve)
 PLANS = Table("hct.plans", Plan)
 PAIRS = Table("hct.pairs", Pair)
+# By model, the keys of the pairs that a refit learns from, oldest first.
+LATEST_PAIRS = Table("hct.latest_pairs", list[str])
 OFFSETS = Table("hct.offsets", Offset, site_wide=True)
 # By line, the key of its open treatment; and under "open", how many there are.
 OPEN = Table("hct.open", str)
 COUNTS = Table("hct.counts", int)
 PER_TREATMENT: tuple[Table[Any], ...] = (TREATMENTS, ANCHORS, CURVES)
-TABLES = (*PER_TREATMENT, PLANS, PAIRS, OFFSETS, OPEN, COUNTS)
+TABLES = (*PER_TREATMENT, PLANS, PAIRS, LATEST_PAIRS, OFFSETS, OPEN, COUNTS)
 
 
 def treatment_key(line: str, treatment_id: str) -> str:

@@ -8,13 +8,25 @@ from hemogate.pipelines.hct.grids import grid_of
 from hemogate.pipelines.hct.lines import Lines
 from hemogate.pipelines.hct.messages import HctReference, Spectrum, model_name
 from hemogate.pipelines.hct.offsets import add_reference, consensus
-from hemogate.pipelines.hct.records import PAIRS, TREATMENTS, Draw, Frame, Pair, Plan, Treatment, digest, keep
+from hemogate.pipelines.hct.records import (
+    LATEST_PAIRS,
+    PAIRS,
+    TREATMENTS,
+    Draw,
+    Frame,
+    Pair,
+    Plan,
+    Treatment,
+    digest,
+    keep,
+)
 from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.interface import Models
 from hemogate.pipelines.messages import Input, Message, Result, UnusableInput
 from hemogate.pipelines.state import State
 
 MAX_REFERENCES = 1000
+_PAIRS_TO_LEARN_FROM = 600
 # No nearer frame is awaited once one is this close.
 _NEAR_ENOUGH_SECONDS = 0.5
 # An unfamiliar frame may be a bubble, so it counts as this much further away than a good one.
@@ -96,10 +108,11 @@ class References:
         draw, treatment_id = plan.draws[at], frame.message.treatment_id
         draw.line, draw.distance = frame.device, distance
         key, model = digest(treatment_id, at), model_name(frame.message.spectrometer)
-        pair = Pair(
-            model, frame.device, digest(treatment_id), source.received_at, frame_of(frame.message), draw.hct
-        )
-        self._state.count_examples(model, self._state.get(PAIRS, key) is None)
+        pair = Pair(model, frame.device, digest(treatment_id), frame_of(frame.message), draw.hct)
+        if self._state.get(PAIRS, key) is None:
+            latest = self._state.get(LATEST_PAIRS, model) or []
+            self._state.put(LATEST_PAIRS, model, [*latest[1 - _PAIRS_TO_LEARN_FROM :], key])
+            self._state.count_examples(model)
         self._state.put(PAIRS, key, pair, subject=plan.patient_id)
         active = self._models.active.get(model)
         offset = add_reference(self._state, key, pair, active)

@@ -9,21 +9,44 @@ from hemogate.pipelines.hct.records import Curve, Settling, Treatment
 
 _FILTER_SECONDS = 6
 # A step of this share of the margin restarts the filter, so that lag never outgrows the interval.
-_STEP_SHARE = 0.6
+_STEP_SHARE = 0.7
+_STRANGER, _STEADY_FRAMES, _MAX_SPIKE_FRAMES, _MAX_SPIKE_SECONDS = 1.1, 3, 2, 10
 _BLOCK_SECONDS, _STEADY_SHARE, _MAX_SETTLING_SECONDS = 30, 0.003, 300
 _SLOPE_MINUTES, _FALL_MINUTES, _MAX_POINTS = 20, 5, 720
 
 
+def is_spike(treatment: Treatment, reading: Reading) -> bool:
+    """Whether a steady signal jumps while its spectrum grows stranger, as with a small bubble.
+
+    A change that lasts is believed after two frames.
+    """
+    spike = (
+        _is_step(treatment, reading)
+        and reading.margin > _STRANGER * treatment.margin
+        and treatment.steady_frames >= _STEADY_FRAMES
+        and treatment.withheld_frames < _MAX_SPIKE_FRAMES
+        and treatment.elapsed - treatment.level_elapsed <= _MAX_SPIKE_SECONDS
+    )
+    treatment.withheld_frames = treatment.withheld_frames + 1 if spike else 0
+    return spike
+
+
+def _is_step(treatment: Treatment, reading: Reading) -> bool:
+    margin = min(reading.margin, treatment.margin)
+    return treatment.level is None or abs(reading.hct - treatment.level) > _STEP_SHARE * margin
+
+
 def smooth(treatment: Treatment, reading: Reading) -> float:
-    level = treatment.level
-    if level is None or abs(reading.hct - level) > _STEP_SHARE * reading.margin:
-        level = reading.hct
+    if treatment.level is None or _is_step(treatment, reading):
+        treatment.level, treatment.margin, treatment.steady_frames = reading.hct, reading.margin, 0
     else:
         # Frames may come faster than their timestamps resolve.
-        seconds = max(treatment.elapsed - treatment.level_elapsed, 0.1)
-        level += (1 - exp(-seconds / _FILTER_SECONDS)) * (reading.hct - level)
-    treatment.level, treatment.level_elapsed = level, treatment.elapsed
-    return level
+        gain = 1 - exp(-max(treatment.elapsed - treatment.level_elapsed, 0.1) / _FILTER_SECONDS)
+        treatment.level += gain * (reading.hct - treatment.level)
+        treatment.margin += gain * (reading.margin - treatment.margin)
+        treatment.steady_frames += 1
+    treatment.level_elapsed = treatment.elapsed
+    return treatment.level
 
 
 def settle(treatment: Treatment, hct: float) -> float | None:
@@ -37,7 +60,7 @@ def settle(treatment: Treatment, hct: float) -> float | None:
         patience = 1 + 5 * max(treatment.elapsed - settling.since - _MAX_SETTLING_SECONDS, 0) / 600
         if len(medians) > 1 and abs(medians[-1] / medians[-2] - 1) <= patience * _STEADY_SHARE:
             treatment.settling = None
-            return medians[-1]
+            return (medians[-1] + medians[-2]) / 2
         del medians[:-1]
     settling.block = [*settling.block[-99:], hct]
     return None
