@@ -6,8 +6,10 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from hemogate.simulators.blood_optics import START_NM, STEP_NM, Sensor
 from hemogate.simulators.dialysis import DURATION_SECONDS
-from tests.support.site import Site, history
+from hemogate.simulators.events import Scenario, simulated
+from tests.support.site import START, Site, history
 
 
 def calibrated_site(data_dir=None):
@@ -64,3 +66,47 @@ def run(site, session, every_seconds=1, **options):
     answers = [result for result in results if "quality" in result]
     others = [result for result in results if "quality" not in result]
     return Run(np.array(frames_at, float), answers, others, session.course)
+
+
+class Line:
+    """A line whose blood and clock the test sets. Times are seconds from `START`."""
+
+    def __init__(self, site, name="bed-1", treatment_id="T1", path=1.0):
+        self.site, self.name, self.treatment_id, self.path = site, name, treatment_id, path
+        self.random = np.random.default_rng(5)
+        self.sensor = Sensor.draw(np.random.default_rng([0, 0]))
+
+    def absorbance(self, hct, bubble=0.0):
+        light = self.sensor.transmittance(np.array([hct], float), np.array([0.95]), self.path, np.ones(1))
+        return self.sensor.read(light + bubble * (0.8 - light), np.zeros(1), self.random)[0]
+
+    def event(self, kind, received, device=None, **fields):
+        return simulated(kind, device or self.name, received, **{"treatment_id": self.treatment_id} | fields)
+
+    def frame(self, second, hct=30, bubble=0.0, clock_error=0, **fields):
+        defaults = {
+            "measured_at": Scenario(START).time(second + clock_error),
+            "start_nm": START_NM,
+            "step_nm": STEP_NM,
+            "absorbance": self.absorbance(hct, bubble).tolist(),
+        }
+        return self.event("spectrum", second, **defaults | fields)
+
+    def read(self, *arguments, **options):
+        return self.site.commit([self.frame(*arguments, **options)])[0]
+
+    def flow(self, seconds, hct=30, **options):
+        """The answers to a frame at each second. `hct` may be a function of it. Other results go in `events`."""
+        results = self.site.commit(
+            [self.frame(s, hct(s) if callable(hct) else hct, **options) for s in seconds]
+        )
+        self.events = [result for result in results if "quality" not in result]
+        return [result for result in results if "quality" in result]
+
+    def reference(self, second, hct, device="lab"):
+        drawn_at = Scenario(START).time(second)
+        return self.site.commit([self.event("hct-reference", second, device, drawn_at=drawn_at, hct=hct)])
+
+    def tell(self, second, event, **fields):
+        at = Scenario(START).time(second)
+        return self.site.commit([self.event("treatment", second, "desk", at=at, event=event, **fields)])
