@@ -1,0 +1,58 @@
+"""Public captures of real analyzers, through `hemogate score`, against the readings that come with them."""
+
+import json
+
+import pytest
+
+from tests.support.processes import hemogate
+from tests.support.wire import codes
+
+
+@pytest.fixture(scope="module")
+def scored(public_data):
+    folder = public_data / "analyzers"
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))["files"]
+    return {
+        name.partition(".")[0]: (
+            [message for message in about["messages"] if message["kind"] != "query"],
+            list(map(json.loads, hemogate("score", folder / name).stdout.splitlines())),
+        )
+        for name, about in expected.items()
+    }
+
+
+def test_every_capture_gives_its_values_and_ids(scored):
+    assert len(scored) == 13
+    for name, (messages, answers) in scored.items():
+        for message, answer in zip(messages, answers, strict=True):
+            assert answer["specimen"] == {"qc": "control"}.get(message["kind"], message["kind"]), name
+            assert (
+                answer["sample_id"].startswith("no-id-")
+                if message["sample_id"] is None
+                else answer["sample_id"] == message["sample_id"]
+            )
+            if "patient_id" in message:
+                assert answer["patient_id"] == message["patient_id"], name
+            for test, row in message["results"].items():
+                assert answer["values"][test.lower()] == (
+                    None if row.get("unit_conflict") else row["value"]
+                ), name
+            if message["kind"] == "qc":
+                assert (answer["decision"], answer["critical"], answer["flags"]) == ("none", False, [])
+
+
+def test_each_trap_is_seen(scored):
+    answer = {name: answers[0] for name, (_, answers) in scored.items() if answers}
+    assert [name for name, each in answer.items() if each["critical"]] == ["horiba_yumizen_h500_etb"]
+    assert {name for name, each in answer.items() if each["decision"] == "hold"} == {
+        "nihonkohden_mek6500_labcube",
+        "sysmex_xp100",
+    }
+
+    def rules(name):
+        return {code.split(".")[1] for code in codes(answer[name]) if code.startswith("rule.")}
+
+    assert rules("sysmex_xn550") == {"7"}
+    assert rules("horiba_yumizen_h500_etb") >= {"9", "15", "30"}
+    assert answer["horiba_pentra_xlr"]["values"]["baso_abs"] is None
+    assert answer["sysmex_3part_gateway_a"]["id"] != answer["sysmex_3part_gateway_b"]["id"]
