@@ -135,7 +135,8 @@ def connect(port):
 def read_until(connection, end, count=1):
     data = b""
     while data.count(end) < count:
-        assert (more := connection.recv(65536)), f"closed after {data!r}"
+        more = connection.recv(65536)
+        assert more, f"closed after {data!r}"
         data += more
     return data
 

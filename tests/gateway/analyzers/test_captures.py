@@ -3,9 +3,16 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
-from tests.support.processes import hemogate
+from hemogate.gateway.cli.app import app
 from tests.support.wire import codes
+
+
+def score(file):
+    done = CliRunner().invoke(app, ["score", str(file)], catch_exceptions=False)
+    assert done.exit_code == 0, done.stderr
+    return list(map(json.loads, done.stdout.splitlines()))
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +22,7 @@ def scored(public_data):
     return {
         name.partition(".")[0]: (
             [message for message in about["messages"] if message["kind"] != "query"],
-            list(map(json.loads, hemogate("score", folder / name).stdout.splitlines())),
+            score(folder / name),
         )
         for name, about in expected.items()
     }

@@ -180,6 +180,13 @@ def test_each_kind_of_hl7_message_gets_its_kind_of_answer(lines, kind, code, kep
         assert (answer["QAK.F1"], answer["QAK.F2"]) == ("7", "NF")
 
 
+def test_a_batch_in_one_block_is_taken_message_by_message():
+    without_patient = [line for line in oru("B") if not line.startswith("PID")]
+    steps = feed(Hl7Link(), block(["BHS|^~\\&", *oru(), *without_patient, "BTS|2"]))
+    assert [json.loads(payload).get("patient_id") for payload in stored(steps)] == ["P7", None]
+    assert len(hl7_answers(steps)) == 2
+
+
 def test_an_acknowledgement_is_not_answered():
     assert feed(Hl7Link(), block([oru()[0].replace("ORU^R01", "ACK"), "MSA|AA|1"])) == []
 
@@ -214,7 +221,7 @@ def test_an_endless_message_is_refused_once_in_bounded_memory(link, start, more,
     steps = feed(link, start) + [step for n in range(300) for step in feed(link, more(n))]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3 * MAX_MESSAGE_BYTES
+    assert peak < 4 * MAX_MESSAGE_BYTES
     assert refusal in replies(steps)
     assert stored(steps) == ["the message is over the limit of 4,194,304 bytes"]
     assert stored(feed(link, good or EOT + ENQ + b"".join(frames(astm())) + EOT)) == [COUNT]

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import hl7
 import pytest
+from astm import codec
 from astm.client import Client as AstmClient
 from hl7.client import MLLPClient
 
@@ -66,7 +67,7 @@ def lab(tmp_path_factory):
 
 
 def result_for(lab, sample):
-    return wait_until(lambda: [r for r in lab.client.results("flags") if r["sample_id"] == sample], 60)[0]
+    return wait_until(lambda: [r for r in lab.client.results("flags") if r["sample_id"] == sample], 30)[0]
 
 
 def is_closed(connection):
@@ -85,20 +86,29 @@ def test_the_hl7_librarys_client_is_acknowledged(lab):
     ]
 
 
-@pytest.mark.parametrize("options", [{}, {"bulk_mode": True}, {"bulk_mode": True, "chunk_size": 40}], ids=str)
-def test_the_astm_librarys_client_is_acknowledged(lab, options):
-    sample = f"peer-astm-{len(options)}"
+def peer_records(sample):
+    yield [b"H", [[None], [None, b"&"]], None, None, b"PEER"]
+    yield [b"P", b"1"]
+    yield [b"O", b"1", sample.encode()]
+    for n, (name, (value, unit)) in enumerate(ROWS.items(), 1):
+        yield [b"R", b"%d" % n, [None, None, None, name.encode()], value.encode(), unit.encode()]
+    yield [b"L", b"1", b"N"]
 
-    def records():
-        yield ["H", [[None], [None, "&"]], None, None, "PEER"]
-        yield ["P", "1"]
-        yield ["O", "1", sample]
-        for n, (name, (value, unit)) in enumerate(ROWS.items(), 1):
-            yield ["R", str(n), [None, None, None, name], value, unit]
-        yield ["L", "1", "N"]
 
-    AstmClient(records, "127.0.0.1", lab.astm, timeout=60, **options).run(timeout=0.05)
-    assert result_for(lab, sample)["values"] == NORMAL
+def test_the_astm_librarys_client_is_acknowledged(lab, monkeypatch):
+    # The library is half ported from Python 2: it calls `buffer`, and can encode only bytes.
+    monkeypatch.setattr("astm.asynclib.buffer", lambda data, at, size: data[at : at + size], raising=False)
+    client = AstmClient(lambda: peer_records("peer-astm"), "127.0.0.1", lab.astm, timeout=60, flow_map=None)
+    client.run(timeout=0.05)
+    assert result_for(lab, "peer-astm")["values"] == NORMAL
+
+
+def test_the_astm_librarys_chunked_frames_are_acknowledged(lab):
+    with connect(lab.astm) as connection:
+        for data in (ENQ, *codec.encode(list(peer_records("peer-chunks")), size=40)):
+            connection.sendall(data)
+            assert connection.recv(1) == ACK
+    assert result_for(lab, "peer-chunks")["values"] == NORMAL
 
 
 def test_a_serial_analyzer_is_acknowledged(lab):

@@ -53,7 +53,7 @@ def test_a_file_with_a_shipped_name_mends_that_profile_and_a_variant_waits_to_be
         ("[astm]\ncontrol = [{}]", "at least 1"),
         ("[tests]\nhemoglobin = ['HEM']", "'hemoglobin' is no analyte"),
         ("[unit_sets]\n'1' = { hgb = 'stone' }", "'stone' is no unit"),
-        ("[alarms]\nblast = 'x'", "'blast' is no alarm"),
+        ("[hl7]\nfailed = [{'OBR-25' = 'X'}]", "failed: OBR is not"),
         ("tests = 3", "give a table"),
         ("encoding = 'utf-16'", "not a character set"),
         ("timezone = 'Mars'", "timezone"),

@@ -169,6 +169,32 @@ def test_controls_and_blanks_raise_no_patient_flag(lines, specimen):
     )
 
 
+@pytest.mark.parametrize(
+    "lines", [oru(extra=["SPM|1|||CSF"]), edited(astm(), "^^^CBC", "^^^CBC|||||||||||Urine")]
+)
+def test_cells_in_another_fluid_are_not_judged_as_blood(lines):
+    assert answers(lines)[0]["reason"] == "the specimen is not blood"
+
+
+@pytest.mark.parametrize(
+    ("sender", "alarm", "rules"),
+    [
+        ("ABX", "LARGE IMMATURE CELL^NRBCs", {"32", "40"}),
+        ("H500", "NON_COMPLIANT_DATA^WBC^NOISE", {"26"}),
+        ("H500", "NON_COMPLIANT_DATA^PLT^SEP_RBC_PLT", {"31"}),
+        ("H500", "SUSPECTED_PATHOLOGY^^MICROCYTOSIS", set()),
+        ("XN-20", "WBC_Abn_Scattergram", {"26"}),
+        ("XN-20", "Iron_Deficiency?", {"24"}),
+        ("XN-20", "Thrombocytopenia", set()),
+        ("BENCH", "Dual population", {"28"}),
+    ],
+)
+def test_an_analyzers_words_reach_their_review_rule(sender, alarm, rules):
+    (answer,) = answers(astm(sender=sender, extra=[f"C|1|I|{alarm}|I"]))
+    assert {flag["rule"] for flag in answer["flags"] if "rule" in flag} == rules
+    assert answer["decision"] == ("review" if rules else "release")
+
+
 def test_a_patient_is_not_taken_for_a_blank():
     assert answers(astm("BLANKENSHIP", **LOW))[0]["critical"]
 
@@ -176,12 +202,12 @@ def test_a_patient_is_not_taken_for_a_blank():
 def test_several_samples_in_one_message_keep_their_own_patients_and_bytes():
     header, *first, end = astm("A", "P1", extra=["C|1|I|BLASTS|I"])
     astm_lines = [header, *first, *astm_sample("B", "P1")[1:], *astm_sample("C", ""), end]
-    hl7_lines = [*oru("A", "P1", extra=["OBX|9|IS|Blasts?||T"]), *oru("B")[2:], *oru("C", "")[1:]]
+    hl7_lines = [*oru("A", "P1", extra=["OBX|9|IS|BLASTS||T"]), *oru("B")[2:], *oru("C", "")[1:]]
     for lines in (astm_lines, hl7_lines):
         found = deliveries(lines)
         sent = [json.loads(delivery.payload) for delivery in found]
         assert [(each["sample_id"], each.get("patient_id"), each.get("alarms")) for each in sent] == [
-            ("A", "P1", ["blasts"]), ("B", "P1", None), ("C", None, None),
+            ("A", "P1", ["BLASTS"]), ("B", "P1", None), ("C", None, None),
         ]  # fmt: skip
         assert [deliveries(each.raw)[0].payload for each in found] == [each.payload for each in found]
         assert b"P1" not in found[2].raw
@@ -244,7 +270,7 @@ def test_sysmex_raises_only_the_suspect_rows_that_are_flagged():
     sent = payload(edited(lines, "250|10*9/L||N", "250|10*9/L||W"))
     assert (sent["sample_id"], sent["alarms"], sent["doubtful"]) == (
         "0042",
-        ["blasts", "note: Anemia"],
+        ["Blasts?", "note: Anemia"],
         ["plt"],
     )
 
@@ -254,7 +280,10 @@ def test_horiba_sends_unit_sets_and_alarms_in_comments():
     rows |= {"HGB": ("141", "2"), "HCT": ("0.423", "2"), "MCHC": ("333", "2")}
     extra = ["C|1|I|SUSPECTED_PATHOLOGY^^PLT_AGGREGATES\\SOMETHING^NEW|I", "C|2|I|call ward 3|G"]
     assert answers(astm(sender="ABX", **rows))[0]["values"] == NORMAL
-    assert payload(astm(sender="ABX", extra=extra))["alarms"] == ["platelet_clumps", "SOMETHING NEW"]
+    assert payload(astm(sender="ABX", extra=extra))["alarms"] == [
+        "SUSPECTED PATHOLOGY PLT AGGREGATES",
+        "SOMETHING NEW",
+    ]
     assert answers(astm(sender="ABX", WBC=("61", "4")))[0]["decision"] == "hold"
 
 
@@ -281,7 +310,7 @@ def test_mindray_is_known_by_its_code_system():
     sent = payload(
         edited(edited(lines, "250|10*9/L||", "250|10*9/L||H~A"), "6.1|10*9/L||", "6.1|10*9/L||H~N")
     )
-    assert (sent["alarms"], sent["doubtful"]) == (["immature_granulocytes"], ["plt"])
+    assert (sent["alarms"], sent["doubtful"]) == (["Immature Gran?"], ["plt"])
 
 
 @pytest.mark.parametrize("write", [wire.astm_records, lambda cbc: wire.hl7_segments(cbc, 1)])
@@ -290,10 +319,20 @@ def test_the_simulators_counts_are_judged_as_they_are_over_mqtt(write):
     events = [event for event in events if b"yesterday" not in event.payload]
     lines = [line for event in events for line in write(json.loads(event.payload))]
 
+    def ruled(result):
+        return {code for code in codes(result) if code.startswith(("rule", "check"))}
+
     def essence(results):
         return [
-            (r["sample_id"], r["measured_at"], r["specimen"], r["values"], r["critical"], r["simulated"])
-            + tuple(sorted(code for code in codes(r) if code.startswith(("rule", "check"))))
+            (
+                r["sample_id"],
+                r["measured_at"],
+                r["specimen"],
+                r["values"],
+                r["critical"],
+                r["simulated"],
+                ruled(r),
+            )
             for r in results
             if "decision" in r
         ]

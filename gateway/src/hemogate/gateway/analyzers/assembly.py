@@ -47,7 +47,7 @@ class Assembler:
         self._problem = self._problem or problem
 
     def overflow(self) -> Iterator[Received]:
-        kept, first = (b"\r".join(self._lines) + b"\r" + self._partial)[:KEPT_BYTES], not self.overflowed
+        kept, first = b"\r".join([*self._lines, self._partial[:KEPT_BYTES]])[:KEPT_BYTES], not self.overflowed
         self._clear()
         self._partial.clear()
         self.overflowed = True
@@ -80,10 +80,10 @@ class Assembler:
         kind = line[:1]
         tube = line.split(separator, 4)[2:4] if kind == b"O" else self._tube
         if self._has_results and (kind == b"P" or tube != self._tube):
-            header, patient = self._lines[0], self._patient
+            header, patient, problem = self._lines[0], self._patient, self._problem
             self._add(separator.join((b"L", b"1", b"N")))
             yield from self._hand_over()
-            self._patient = patient if kind == b"O" else []
+            self._patient, self._problem = patient if kind == b"O" else [], problem
             for shared in (header, *self._patient):
                 self._add(shared[:KEPT_BYTES])
         self._add(line)

@@ -1,9 +1,12 @@
 """The receiving end of HL7 over MLLP, without I/O: an answer to each message, once it is stored."""
 
 import math
+import re
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 
+from hemogate.gateway.analyzers.assembly import Assembler
 from hemogate.gateway.analyzers.link import Steps
 from hemogate.gateway.analyzers.mllp import BlockScanner, block
 from hemogate.gateway.analyzers.received import TOO_LARGE, Received
@@ -14,6 +17,7 @@ RECEIVE_SECONDS = 60.0
 
 # For each kind of query, the type and the MSA code of the answer that there is no order.
 _NO_ORDERS = {"ORM": ("ORR^O02", "AR"), "QRY": ("QCK^Q02", "AA"), "QBP": ("RSP^K11^RSP_K11", "AA")}
+_LATER_HEADER = re.compile(rb"[\r\n][ \t\0]*MSH")
 _UNKNOWN_SENDER = WireMessage(b"MSH|^~\\&|||||||||P|2.5.1")
 
 
@@ -39,11 +43,21 @@ class Hl7Link:
         return self._answering(self._scanner.finish())
 
     def _answering(self, messages: Iterator[Received]) -> Steps:
-        for received in messages:
+        for received in chain.from_iterable(map(_unbatched, messages)):
             yield received
             # A sender that broke off is not waiting, and would take the answer for that to its next message.
             if self._answer and received.problem in (None, TOO_LARGE):
                 yield block(self._answer)
+
+
+def _unbatched(received: Received) -> Iterator[Received]:
+    """A block may hold several messages, each with a header of its own."""
+    if received.problem is None and _LATER_HEADER.search(received.data):
+        assembler = Assembler()
+        yield from assembler.feed(received.data)
+        yield from assembler.finish()
+    else:
+        yield received
 
 
 def _answer(message: WireMessage | None, problem: str | None, now: datetime) -> bytes:

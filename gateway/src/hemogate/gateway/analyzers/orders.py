@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hemogate.gateway.analyzers.records import Record, WireMessage
 
 _PATIENT = {"P", "PID"}
-_LEVELS = _PATIENT | {"O", "SPM", "SAC", "ORC", "OBR"}
+LEVELS = _PATIENT | {"O", "SPM", "SAC", "ORC", "OBR"}
 # Of a record that many samples share, each keeps this much.
 _SHARED_BYTES = 2000
 
@@ -33,7 +33,7 @@ def orders_in(message: WireMessage) -> Iterator[Order]:
     order = Order(message, dict(header), [])
     for place, record in enumerate(message.records[1:], 1):
         kind = record[0]
-        if kind not in _LEVELS:
+        if kind not in LEVELS:
             order.rows.append(place)
         elif kind in order.levels or kind in _PATIENT:
             yield order

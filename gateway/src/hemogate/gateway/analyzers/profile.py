@@ -5,13 +5,14 @@ import tomllib
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PlainValidator, ValidationError, field_validator
+from pydantic import Field, PlainValidator, ValidationError, field_validator, model_validator
 
+from hemogate.gateway.analyzers.orders import LEVELS
 from hemogate.gateway.analyzers.records import Delimiters, Position, Record, WireMessage
-from hemogate.pipelines.cbc.analytes import ANALYTES
+from hemogate.pipelines.cbc.analytes import ANALYTES, unit_factor
 from hemogate.pipelines.interface import Section
 from hemogate.pipelines.messages import UnusableInput
 
@@ -19,8 +20,6 @@ GENERIC = "generic"
 _SHIPPED = Path(__file__).with_name("profiles")
 # What a test code may stand for, other than an analyte.
 AGE, IGNORED = "age", "ignored"
-# These keep the analyzer's own words after their name, and apply only where no other alarm does.
-_CLASSES_OF_ALARM = ("suspect", "note")
 
 
 def _pattern(text: object) -> re.Pattern[str]:
@@ -33,7 +32,7 @@ def _pattern(text: object) -> re.Pattern[str]:
 Place = Annotated[Position, PlainValidator(Position.parse)]
 Pattern = Annotated[re.Pattern[str], PlainValidator(_pattern)]
 # It holds if, in any one of its tables, every position matches its pattern in full.
-Condition = list[dict[Place, Pattern]]
+Condition = list[Annotated[dict[Place, Pattern], Field(min_length=1)]]
 
 
 def holds(condition: Condition, records: Mapping[str, Record], delimiters: Delimiters) -> bool:
@@ -65,6 +64,7 @@ class Layout(Section):
     collected_at: list[Place] = Field(default_factory=list)
     control: Condition
     blank: Condition
+    other_fluid: Condition
     five_part: Condition = Field(default_factory=list)
     test: Place
     value: Place
@@ -75,6 +75,23 @@ class Layout(Section):
     comment: Place
     alarm_comment: Condition
     no_orders: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        """A position in a record that is not at hand would be empty for ever, and nobody would know."""
+        own_record = dict.fromkeys(("value", "unit", "failed", "doubtful", "alarm_row"), self.test.record)
+        own_record["alarm_comment"] = self.comment.record
+        scene = {"H", "MSH", *LEVELS, self.test.record}
+        for key, value in self:
+            for item in value if isinstance(value, list) else [value]:
+                for place in item if isinstance(item, dict) else [item] if isinstance(item, Position) else ():
+                    if key in own_record:
+                        at_hand = place.record == own_record[key]
+                    else:
+                        at_hand = key in ("match", "comment") or place.record in scene
+                    if not at_hand or len(place.record) != len(self.test.record):
+                        raise ValueError(f"{key}: {place.record} is not a record that it can look at")
+        return self
 
 
 class Profile(Section):
@@ -107,17 +124,24 @@ class Profile(Section):
             raise ValueError(f"{min(unknown)!r} is no analyte; they are {', '.join(ANALYTES)}")
         return table
 
+    @field_validator("unit_sets")
+    @classmethod
+    def _names_units(cls, sets: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        for units in sets.values():
+            for name, unit in units.items():
+                if name not in ANALYTES or unit_factor(name, unit) is None:
+                    raise ValueError(f"{unit!r} is no unit of {name}")
+        return sets
+
     @cached_property
     def meanings(self) -> dict[tuple[Delimiters, str, str], Any]:
         """What has been worked out for a test and unit, since an analyzer sends the same few all day."""
         return {}
 
     def name_alarm(self, sent: str) -> list[str]:
-        """The review rules' names for an analyzer's alarm, or else its own words."""
+        """The analyzer's words, after each name that the profile has for them. The review rules read both."""
         text = " ".join(sent[:150].replace("_", " ").split())
-        found = [name for name, pattern in self.alarms.items() if pattern.search(text)]
-        specific = [name for name in found if name not in _CLASSES_OF_ALARM]
-        return specific or [f"{name}: {text}" for name in _CLASSES_OF_ALARM if name in found][:1] or [text]
+        return [f"{name}: {text}" for name, pattern in self.alarms.items() if pattern.search(text)] or [text]
 
     def layout(self, message: WireMessage) -> Layout:
         return self.hl7 if message.protocol == "hl7" else self.astm

@@ -10,6 +10,8 @@ Protocol = Literal["astm", "hl7"]
 Record = list[str]
 
 MAX_RECORDS = 20_000
+# No id, code or alarm is longer, and a field that many samples share is read for each of them.
+MAX_FIELD_LENGTH = 2000
 
 ASTM_HEADER = re.compile(rb"H[^\w\s][^\w\s]{2}")
 HL7_HEADER = re.compile(rb"MSH[^\w\s][^\w\s]{2}")
@@ -58,7 +60,7 @@ class Delimiters:
     def text(self, record: Record, position: Position) -> str:
         """What stands at a position, without padding or escapes. Of a component, the first repeat."""
         _, field, component, subcomponent = position
-        if field >= len(record) or not (text := record[field]):
+        if field >= len(record) or not (text := record[field][:MAX_FIELD_LENGTH]):
             return ""
         if component:
             parts = text.partition(self.repeat)[0].split(self.component, component)

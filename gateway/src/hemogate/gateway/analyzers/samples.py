@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
+from itertools import islice
 from typing import Any
 
 from msgspec import json
@@ -10,7 +11,7 @@ from msgspec import json
 from hemogate.gateway.analyzers.observations import Meaning, meaning_of, read_value
 from hemogate.gateway.analyzers.orders import Order
 from hemogate.gateway.analyzers.profile import AGE, IGNORED, Condition, Profile, holds
-from hemogate.gateway.analyzers.records import Position, Record
+from hemogate.gateway.analyzers.records import MAX_FIELD_LENGTH, Position, Record
 from hemogate.gateway.analyzers.times import age_on, read_time, stated_age
 
 SIMULATOR = "hemogate-simulator"
@@ -46,13 +47,21 @@ class Sample:
     def absorb(self, other: "Sample") -> bool:
         """Take in another panel of the same tube. A rerun, which repeats analytes, stays apart."""
         same_tube = (self.id, self.orders[0].patient) == (other.id, other.orders[0].patient)
-        if not same_tube or not self.values.keys().isdisjoint(other.values):
+        if (
+            not same_tube
+            or self.is_blood != other.is_blood
+            or not self.values.keys().isdisjoint(other.values)
+        ):
             return False
         if not self.values:
             self._context = other._context
         self.orders += other.orders
         self._read_rows(other.orders[0])
         return True
+
+    @property
+    def is_blood(self) -> bool:
+        return not self._is(self._layout.other_fluid)
 
     def payload(self) -> bytes:
         """Nothing in it tells one sending from another, since its content is its identity."""
@@ -152,7 +161,11 @@ class Sample:
         # An absent analyte reads as not ordered, so one that came under an unknown name must not pass unseen.
         if self.unknown and not self.values.keys() >= _WITH_CRITICAL_LIMITS:
             named.append(f"tests unknown to the profile: {', '.join(self.unknown)}")
-        named += (name for sent in dict.fromkeys(self._alarms) for name in self._profile.name_alarm(sent))
+        named += (
+            name
+            for sent in islice(dict.fromkeys(self._alarms), 2 * _MAX_ALARMS)
+            for name in self._profile.name_alarm(sent)
+        )
         named = [text[:200] for text in dict.fromkeys(named) if text]
         return named if len(named) <= _MAX_ALARMS else [*named[: _MAX_ALARMS - 1], "further alarms"]
 
@@ -160,7 +173,7 @@ class Sample:
         """A whole field as sent, or the component that the profile singles out."""
         if position.component:
             return self._delimiters.text(record, position)
-        return record[position.field] if position.field < len(record) else ""
+        return record[position.field][:MAX_FIELD_LENGTH] if position.field < len(record) else ""
 
     def _text(self, position: Position) -> str:
         return self._delimiters.text(self._context.get(position.record, []), position)

@@ -8,7 +8,7 @@ from typing import IO
 from hemogate.gateway.analyzers.assembly import Assembler
 from hemogate.gateway.analyzers.astm_frames import Frame, FrameScanner, Loose
 from hemogate.gateway.analyzers.profile import Profiles
-from hemogate.gateway.analyzers.received import BAD_CHECKSUM, CUT_OFF, TOO_LARGE, Received
+from hemogate.gateway.analyzers.received import BAD_CHECKSUM, CUT_OFF, Received
 from hemogate.gateway.analyzers.translation import Translator
 from hemogate.gateway.intake.entries import Delivery
 
@@ -82,12 +82,14 @@ def _messages(file: IO[bytes]) -> Iterator[Received]:
 
 
 def _feed_damaged(assembler: Assembler, frame: Frame) -> Iterator[Received]:
-    problem = BAD_CHECKSUM if frame.body else TOO_LARGE
-    for line in frame.text.splitlines(keepends=True) or [b""]:
-        assembler.damage(problem)
-        yield from assembler.feed(line)
+    if not frame.body:
+        yield from assembler.overflow()
+    for line in frame.text.splitlines(keepends=True):
+        if line.strip() or assembler.busy:
+            assembler.damage(BAD_CHECKSUM)
+            yield from assembler.feed(line)
     if assembler.busy:
-        assembler.damage(problem)
+        assembler.damage(BAD_CHECKSUM)
 
 
 def _stops_short(data: bytes) -> bool:

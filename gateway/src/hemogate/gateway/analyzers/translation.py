@@ -72,7 +72,9 @@ class Translator:
         deliveries = []
         for sample in samples:
             raw = data if len(samples) == 1 else excerpt(sample.orders)
-            if sample.values:
+            if not sample.is_blood:
+                deliveries.append(self._rejected(raw, "the specimen is not blood", now))
+            elif sample.values:
                 deliveries.append(Delivery(KIND, self.device, sample.payload(), now, raw))
             else:
                 tests = ", ".join(sample.unknown[:10])[:200] or "none has a number"

@@ -132,7 +132,11 @@ class Forwarder:
         """Try until the LIS answers. None for a result that is not for the LIS, or has been erased meanwhile."""
         pause = 0.25
         while (result := self._for_the_lis(unsent.seq)) is not None:
-            message = oru(result, unsent.device, unsent.made_at, self._site, self._settings)
+            try:
+                message = oru(result, unsent.device, unsent.made_at, self._site, self._settings)
+            except Exception as error:
+                # One result must not stop the others, nor the gateway.
+                return Answer("not sent", f"hemogate could not write it as HL7 ({type(error).__name__})")
             try:
                 answer = await self._sender.send(message, control_id(result))
             except (OSError, UnicodeError) as error:
