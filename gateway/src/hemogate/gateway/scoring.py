@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import json
 
+from hemogate.gateway.files.prefetch import prefetch_batches
 from hemogate.gateway.intake.engine import Engine
 from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.intake.models import learner_for
@@ -19,9 +20,6 @@ from hemogate.gateway.store import journal
 from hemogate.gateway.store.database import open_reader, open_scratch, transaction
 from hemogate.pipelines.catalogue import build_pipelines
 
-BATCH = 1000
-# Of photographs, a batch holds only a few.
-BATCH_BYTES = 8 * 1024 * 1024
 # The other results are events between the answers.
 _ANSWERS = ("flags", "hct", "jaundice", "thyroid", "rejected")
 _MEASUREMENTS = ("cbc", "spectrum", "skin", "chemistry")
@@ -43,22 +41,22 @@ def score(
         if data_dir is not None:
             _copy_learning(data_dir, engine)
         reader = Reader(engine.kinds, settings.site.timezone)
-        for batch in _batches(deliveries):
+        for batch in prefetch_batches(deliveries, reader):
             if data_dir is None:
                 _refit_due(engine)
-            committed = engine.commit([reader.read(delivery) for delivery in batch], batch[-1].received_at)
+            committed = engine.commit([entry for entry, _ in batch], batch[-1][0].received_at)
             answers = {}
             for out in committed.results:
                 if out.result.kind in _ANSWERS:
                     answers[out.input_seq] = out.payload
                 elif out.result.kind == "drift":
-                    on_drift(out.result.body["message"])
-            for delivery, entry in zip(batch, committed.entries, strict=True):
+                    on_drift(f"Drift alarm: {out.result.body['message']}")
+            for entry, line in batch:
                 answer = answers.get(entry.seq) or journal.answer_to(db, entry.seq)
                 if answer is None:
                     continue
-                if entry.outcome in ("rejected", "duplicate") and _is_rejection(body := json.decode(answer)):
-                    if (line := getattr(delivery, "line", None)) is not None:
+                if entry.outcome in ("rejected", "duplicate") and is_rejection(body := json.decode(answer)):
+                    if line is not None:
                         body |= {"line": line, "reason": f"line {line}: {body['reason']}"}
                     on_rejected(body["reason"])
                     yield json.encode(body)
@@ -66,20 +64,8 @@ def score(
                     yield answer
 
 
-def _is_rejection(body: dict[str, Any]) -> bool:
-    return body.keys() == {"id", "reason", "kind"}
-
-
-def _batches(deliveries: Iterable[Delivery]) -> Iterator[list[Delivery]]:
-    batch, size = [], 0
-    for delivery in deliveries:
-        batch.append(delivery)
-        size += len(delivery.payload)
-        if len(batch) == BATCH or size > BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def is_rejection(body: dict[str, Any]) -> bool:
+    return body.keys() - {"line"} == {"id", "reason", "kind"}
 
 
 def _copy_learning(data_dir: Path, engine: Engine) -> None:

@@ -84,7 +84,7 @@ class BadRows:
 
     def __init__(self, file: Path) -> None:
         self.count = 0
-        self._name = file.name
+        self._name = "the input" if str(file) == "-" else file.name
 
     def report(self, reason: str) -> None:
         self.count += 1

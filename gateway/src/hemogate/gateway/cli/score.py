@@ -1,5 +1,6 @@
 """`hemogate score`."""
 
+import gc
 import sys
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
@@ -31,6 +32,8 @@ def score(
     from hemogate.gateway.files.reader import read_deliveries
     from hemogate.gateway.settings import load_settings
 
+    # Results hold no cycles, and looking for some among the libraries' objects would take a tenth of the time.
+    gc.set_threshold(100_000)
     settings, bad = load_settings(config), BadRows(file)
     deliveries = read_deliveries(file, reading, settings.analyzers.profile_dir)
     answers = scoring.score(deliveries, settings, data_dir, reading.note, bad.report)
@@ -50,11 +53,14 @@ def _summaries(answers: Iterable[bytes]) -> Iterator[dict[str, str]]:
     from msgspec import json
 
     from hemogate.gateway.cli.summaries import summary
+    from hemogate.gateway.scoring import is_rejection
     from hemogate.pipelines.report import format_cell
 
     for answer in map(json.decode, answers):
         row = {name: printable(format_cell(value)) for name, value in summary(answer).items()}
-        if "line" in answer:
+        if is_rejection(answer):
             row["decision"] = "rejected"
+        elif answer.get("patient_id"):
+            row = {"patient_id": printable(answer["patient_id"])} | row
         remarks = "; ".join(filter(None, [row.pop(name, "") for name in ("reason", "flags", "alarms")]))
         yield row | {"remarks": remarks}

@@ -47,7 +47,7 @@ _WORDS = f"(?:{_PERCENT}|{_COUNT}|total|count|cnt|blood|serum|level|value|result
 _QUANTITY = re.compile(f"({_WORDS}?)({'|'.join(sorted(_QUANTITIES, key=len, reverse=True))})({_WORDS})")
 _BRACKETS = re.compile(r"\(((?:[^()]|\([^()]*\))*)\)|\[([^\]]*)\]")
 _RANGE = re.compile(r"(?:ref\w*\W*)?[\d.,]+ ?[-–] ?[\d.,]+", re.IGNORECASE)
-_WAVELENGTH = re.compile(r"(\d{3,5}(?:[.,]\d+)?) ?(?:nm|\(nm\))?", re.IGNORECASE)
+_WAVELENGTH = re.compile(r"(\d{3,5}(?:[.,]\d+)?|\d[.,]\d+e\+?0?[2-4]) ?(?:nm|\(nm\))?", re.IGNORECASE)
 _MAX_LENGTH = 100
 
 
@@ -63,7 +63,10 @@ class Heading(NamedTuple):
 def wavelength_of(header: str) -> str | None:
     """The header as a plain number, if it is one in the range of wavelengths."""
     found = _WAVELENGTH.fullmatch(header.strip())
-    return found[1].replace(",", ".") if found else None
+    if found is None:
+        return None
+    number = found[1].replace(",", ".")
+    return f"{float(number):.10g}" if "e" in number.lower() else number
 
 
 @lru_cache(maxsize=4096)

@@ -4,10 +4,9 @@ import gzip
 import io
 import json
 import shutil
-import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, cast
@@ -61,9 +60,6 @@ def open_source(path: Path, encoding: str | None) -> Iterator[Source]:
         return
     with TemporaryDirectory() as folder:
         copy = Path(folder) / "input"
-        with (
-            nullcontext(sys.stdin.buffer) if standard_input else path.open("rb") as pipe,
-            copy.open("wb") as file,
-        ):
+        with open(0 if standard_input else path, "rb") as pipe, copy.open("wb") as file:  # noqa: PTH123
             shutil.copyfileobj(pipe, file)
         yield Source(copy, "the input", encoding)

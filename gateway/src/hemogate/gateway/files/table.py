@@ -138,6 +138,8 @@ def _header_position(top: list[list[str]]) -> int:
 
 
 def _is_units_row(header: list[str], cells: list[str]) -> bool:
+    if {cell.strip() for cell in cells} - {""} == {"-"}:
+        return True
     pairs = [(read_heading(title), cell.strip(" ()[]")) for title, cell in zip(header, cells, strict=False)]
     units = [
         looks_like_unit(cell) or bool(heading and factor_of(heading.name, cell))
