@@ -64,7 +64,9 @@ def assess(message: Skin, reading: Reading, model: SkinModel | None) -> Assessme
 
 
 def _named(model: SkinModel, marked: Bools) -> str:
-    return ", ".join(dict.fromkeys(model.inputs[place].partition(":")[0] for place in np.flatnonzero(marked)))
+    return ", ".join(
+        dict.fromkeys(model.inputs[place].partition(":")[0] for place in np.flatnonzero(marked).tolist())
+    )
 
 
 def advise(message: Skin, found: Assessment, settings: JaundiceSettings) -> dict[str, Any]:

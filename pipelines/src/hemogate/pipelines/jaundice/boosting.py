@@ -36,5 +36,5 @@ def as_trees(booster: xgboost.Booster, base: float, kept: Bools) -> Trees:
     )
     leaf = left < 0
     children = np.where(leaf, np.arange(len(leaf)), np.array([left, right]) + np.repeat(roots, sizes))
-    values = values.astype(np.float32) + np.where(leaf, base / len(trees), 0)
-    return Trees(roots, np.flatnonzero(kept)[columns], values, children.T.copy())
+    outputs = values.astype(np.float32).astype(float) + leaf * base / len(trees)
+    return Trees(roots, np.flatnonzero(kept)[columns], outputs, children.T.copy())

@@ -36,7 +36,7 @@ _SERUM_UNITS = {"mg_dl": 1, "umol_l": _TO_MG_DL["umol/l"]}
 _MEANINGS = {
     **{name: Column(name) for name in FEATURES},
     **{f"{channel}_sd": Column(f"{channel}_std") for channel in CHANNELS},
-    **{name: Column(f"{name}_mean") for name in CHANNELS if name != "y"},
+    **{name: Column(f"{name}_mean") for name in CHANNELS if name not in ("y", "h", "s", "l")},
     **{name: Column(f"{name[0]}_mean") for name in ("red", "green", "blue", "red_mean", "green_mean", "blue_mean")},
     **_spellings("age_hours", "age", {"h": 1, "hour": 1, "hours": 1, "d": 24, "day": 24, "days": 24}),
     **_spellings("gestation_weeks", "gestation gestational_age", {"": 1, "week": 1, "weeks": 1, "days": 1 / 7}),

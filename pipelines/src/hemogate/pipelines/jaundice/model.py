@@ -60,11 +60,12 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class SkinModel:
-    """The mean of `members`. With no `threshold_mg_dl`, it learned from verdicts and not from serum values."""
+    """A weighted mean of `members`. With no `threshold_mg_dl`, it learned from verdicts and not from serum values."""
 
     inputs: Sequence[str]
     scaling: Scaling
     members: Mapping[str, Form]
+    shares: Mapping[str, float]
     calibrations: Sequence[Calibration]
     threshold_mg_dl: float | None
     method: str
@@ -76,7 +77,9 @@ class SkinModel:
     def predict(self, readings: Sequence[Reading]) -> Prediction:
         scores = self.scaling.transform(self.rows(readings))
         photographs = [len(reading.photographs) for reading in readings]
-        output = np.mean([member.predict(scores) for member in self.members.values()], axis=0)
+        output = np.sum(
+            [share * self.members[name].predict(scores) for name, share in self.shares.items()], axis=0
+        )
         table = np.array(self.calibrations)
         _, slope, intercept, below, above = table[np.searchsorted(table[:, 0], photographs, "right") - 1].T
         levels = np.maximum([output, output + below, output + above], 0)
@@ -85,6 +88,7 @@ class SkinModel:
     def to_artifact(self) -> Artifact:
         meta = {
             "inputs": list(self.inputs),
+            "shares": dict(self.shares),
             "calibrations": [each._asdict() for each in self.calibrations],
             "threshold_mg_dl": self.threshold_mg_dl,
             "method": self.method,
@@ -94,7 +98,7 @@ class SkinModel:
 
     @classmethod
     def from_artifact(cls, artifact: Artifact) -> Self:
-        members = dict(sorted(unpack(artifact.arrays).items()))
+        members = unpack(artifact.arrays)
         meta: dict[str, Any] = dict(artifact.meta)
         meta["calibrations"] = [Calibration(**each) for each in meta["calibrations"]]
         return cls(scaling=members.pop("scaling"), members=members, **meta)

@@ -41,7 +41,7 @@ def take_reference(item: Input[Message], label: BilirubinReference, state: State
     known = state.get(REFERENCES, label.sample_id)
     if known is None or _differ(known.patient_id, label.subject):
         known = References(None, [])
-    new = Reference(label.drawn_at and item.at, item.received_at, label.mg_dl, label.jaundiced)
+    new = Reference(item.at if label.drawn_at else None, item.received_at, label.mg_dl, label.jaundiced)
     _keep(state, label.sample_id, References(label.subject or known.patient_id, [*known.labels, new]))
     for earlier in state.recall(Skin, label.sample_id):
         pair(earlier.input, earlier.input.message, state, hours)

@@ -37,7 +37,7 @@ class JaundicePipeline(Pipeline):
                 continue
             assert isinstance(message, Skin)
             reading = Reading(message.photographs(), message.facts())
-            found = assess(message, reading, active and active.model)
+            found = assess(message, reading, active.model if active else None)
             pair(item, message, state, self._settings.pairing_hours)
             body = {
                 "id": item.id,

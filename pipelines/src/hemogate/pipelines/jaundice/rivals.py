@@ -13,7 +13,6 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from hemogate.pipelines.jaundice.training import Rival
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.svr import ReducedSVR
 
 
 def _fit(estimator: Any, rows: Floats, target: Floats) -> Callable[[Floats], Floats]:
@@ -42,4 +41,4 @@ def usual_methods(numeric: bool, seed: int) -> dict[str, Rival]:
             "decision_tree": DecisionTreeClassifier(max_depth=5, **tree),
             "random_forest": RandomForestClassifier(**forest),
         }
-    return {name: partial(_fit, method) for name, method in (methods | {"svm": ReducedSVR()}).items()}
+    return {name: partial(_fit, method) for name, method in methods.items()}

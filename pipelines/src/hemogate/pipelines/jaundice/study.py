@@ -19,7 +19,7 @@ from hemogate.pipelines.jaundice.training import FOLDS, Labelled, Trained, train
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.regression.charts import agreement_chart, roc_chart
 from hemogate.pipelines.regression.tables import patient_groups
-from hemogate.pipelines.regression.validation import matrix_of
+from hemogate.pipelines.regression.validation import empty_columns, matrix_of
 from hemogate.pipelines.report import Part, render_report, score_rows
 from hemogate.pipelines.study import Study, StudyRequest
 
@@ -81,6 +81,8 @@ def _labelled_rows(table: pd.DataFrame, header: str | None, notes: list[str]) ->
     }
     notes += [f"Left out {rows.sum():,} rows that {why}." for why, rows in unwanted.items() if rows.any()]
     kept = ~np.any(list(unwanted.values()), axis=0)
+    if not kept.any():
+        raise UnusableInput(f"no row has a label in {target.header} that can be used")
     return table[kept], target._replace(values=target.values[kept])
 
 
@@ -90,11 +92,11 @@ def _predict(
     """Each row gets its visit's prediction, in the target's own unit. A row with no colour gets none."""
     table, unusable = with_image_features(test)
     readings, belongs = visits(table, read_rows(table, features), features)
-    gaps = np.isnan(model.rows(readings))
-    if absent := [name for name, empty in zip(model.inputs, gaps.all(axis=0), strict=True) if empty]:
+    rows = model.rows(readings)
+    if absent := empty_columns(model.inputs, rows):
         raise UnusableInput(f"the test file has no {', '.join(name for name in absent if ':' not in name)}")
     notes += [f"Test file: {note}" for note in unusable]
-    if partial := int(gaps.any(axis=1).sum()):
+    if partial := int(np.isnan(rows).any(axis=1).sum()):
         notes.append(f"{partial:,} test readings lack an input, for which the training median stood in.")
     found = model.predict(readings)
     if target.factor is None:

@@ -136,13 +136,13 @@ def visits(
     ids = table.reindex(columns=["patient_id", "measured_at", "sample_id"]).astype(object)
     readings: list[Reading] = []
     numbers: dict[object, int] = {}
-    belongs = np.full(len(rows), -1)
+    belongs, aged = np.full(len(rows), -1), any("age_hours" in row for row in rows)
     for place, (patient, time, sample) in enumerate(ids.where(ids.notna(), None).itertuples(index=False)):
         photograph = {name: value for name, value in rows[place].items() if name not in FACTS}
         if photograph.keys().isdisjoint(features) and completed(photograph).keys().isdisjoint(features):
             continue
         facts = {name: rows[place][name] for name in FACTS if name in rows[place]}
-        timed = patient is not None and (time is not None or "age_hours" in facts)
+        timed = patient is not None and (time is not None or aged)
         visit = (patient, time) if timed else place if sample is None else (patient, time, sample)
         key = visit, tuple(facts.items()), None if labels is None else labels[place]
         belongs[place] = numbers.setdefault(key, len(numbers))

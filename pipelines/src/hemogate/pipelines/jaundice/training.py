@@ -1,8 +1,7 @@
 """Cross-validation by infant, with scaling and feature selection inside each fold, and the final fit."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -11,25 +10,22 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
 from hemogate.pipelines.interface import NotEnoughData
-from hemogate.pipelines.jaundice.boosting import as_trees, boost
-from hemogate.pipelines.jaundice.columns import FACTS
+from hemogate.pipelines.jaundice.members import Members
 from hemogate.pipelines.jaundice.model import Calibration, Reading, SkinModel, with_extremes
-from hemogate.pipelines.jaundice.selection import RandomSearchSelector, SpringSearchSelector
 from hemogate.pipelines.numerics import Bools, Floats, Ints, rmse
 from hemogate.pipelines.regression.forms import Scaling
-from hemogate.pipelines.regression.svr import ReducedSVR
-from hemogate.pipelines.regression.validation import clearly_better, error_bounds, matrix_of
+from hemogate.pipelines.regression.validation import clearly_better, error_bounds, matrix_of, require_numbers
 
 FOLDS = 5
 MIN_READINGS, MIN_PER_CLASS = 40, 8
 HIGH_MG_DL = 17
-# The methods that a gateway can serve, and the members whose mean each is.
-SERVABLE = {
-    "spring_xgboost": ("spring_xgboost",),
-    "all_features_xgboost": ("all_features_xgboost",),
-    "spring_xgboost_svr": ("kernel", "spring_xgboost"),
+MIN_AUC = 0.7
+# The methods that a gateway can serve, and each member's share in them.
+SERVABLE: dict[str, dict[str, float]] = {
+    "spring_xgboost": {"spring_xgboost": 1},
+    "all_features_xgboost": {"all_features_xgboost": 1},
+    "svr_and_xgboost": {"svr": 2 / 3, "all_features_xgboost": 1 / 3},
 }
-_SELECTORS = {"spring_xgboost": SpringSearchSelector, "random_search_xgboost": RandomSearchSelector}
 
 # Fits a method to standard scores and their target, and returns its `predict`.
 Rival = Callable[[Floats, Floats], Callable[[Floats], Floats]]
@@ -59,54 +55,50 @@ class Trained:
     selected: list[str]
 
 
-class _Fitter:
-    """Fits the members to any subset of the readings."""
+@dataclass(frozen=True)
+class _Design:
+    inputs: Sequence[str]
+    rows: Floats
+    target: Floats
+    groups: Ints
+    seed: int
 
-    def __init__(self, labelled: Labelled, features: Sequence[str], facts: Sequence[str], seed: int) -> None:
-        self.counts = np.array([len(reading.photographs) for reading in labelled.readings])
-        self.inputs = [*(with_extremes(features) if np.median(self.counts) > 1 else features), *facts]
-        self.rows = matrix_of(self.inputs, [reading.inputs() for reading in labelled.readings])
-        self._target, self._groups, self._seed = labelled.target, labelled.groups, seed
-        self._colour = ~np.isin(self.inputs, FACTS)
-        # Bilirubin climbs and falls within days, so the kernel must resolve age more finely than any one colour.
-        self._age = np.array(self.inputs) == "age_hours"
-
-    def scaling(self, train: Ints) -> Scaling:
+    def prepare(self, train: Ints) -> tuple[Scaling, Members]:
         rows = self.rows[train]
-        if empty := [
-            name for name, column in zip(self.inputs, rows.T, strict=True) if np.isnan(column).all()
-        ]:
-            raise NotEnoughData(f"too few readings have a number for {', '.join(empty)}")
-        return Scaling.of(rows, self._age)
+        require_numbers(self.inputs, rows)
+        scaling = Scaling.of(rows, np.array(self.inputs) == "age_hours")
+        return scaling, Members(
+            self.inputs, scaling.transform(rows), self.target[train], self.groups[train], self.seed
+        )
 
-    def selection(self, member: str, scores: Floats, train: Ints) -> Bools:
-        """Facts always stay: they are few, and the search's linear judge cannot see how age acts."""
-        kept = np.ones(len(self.inputs), dtype=bool)
-        if member in _SELECTORS:
-            selector = _SELECTORS[member](random_state=self._seed)
-            kept = (
-                selector.fit(scores, self._target[train], self._groups[train]).get_support() | ~self._colour
-            )
-        return kept
-
-    def member(self, name: str, scores: Floats, train: Ints) -> Any:
-        target = self._target[train]
-        if name == "kernel":
-            relevance = np.where(self._age, np.sqrt(len(self.inputs)), 1)
-            return ReducedSVR(gamma=0.15, relevance=relevance).fit(scores, target).form_
-        kept = self.selection(name, scores, train)
-        return as_trees(boost(scores[:, kept], target, self._seed), target.mean(), kept)
-
-    def fold(
-        self, train: Ints, tests: Floats, members: Iterable[str], rivals: dict[str, Rival]
-    ) -> dict[str, Floats]:
+    def fold(self, train: Ints, tests: Floats, rivals: dict[str, Rival]) -> dict[str, Floats]:
         """Each method's predictions for `tests`, which are stacked sets of rows."""
-        scaling = self.scaling(train)
-        scores, target = scaling.transform(self.rows[train]), self._target[train]
-        fitted = {name: self.member(name, scores, train).predict for name in members}
-        fitted |= {name: fit(scores, target) for name, fit in rivals.items()}
+        scaling, members = self.prepare(train)
+        names = [
+            "spring_xgboost",
+            "all_features_xgboost",
+            *(["random_search_xgboost"] if rivals else []),
+            "svr",
+        ]
+        fitted: dict[str, Callable[[Floats], Floats]] = {name: members.fit(name).predict for name in names}
+        scores = scaling.transform(self.rows[train])
+        fitted |= {name: fit(scores, self.target[train]) for name, fit in rivals.items()}
         flat = scaling.transform(tests.reshape(-1, len(self.inputs)))
         return {name: predict(flat).reshape(len(tests), -1) for name, predict in fitted.items()}
+
+    def out_of_fold(self, views: Floats, rivals: dict[str, Rival]) -> dict[str, Floats]:
+        """Each method's predictions, with a row for each of `views`, which are versions of all the rows."""
+        folds = list(
+            GroupKFold(FOLDS, shuffle=True, random_state=self.seed).split(self.rows, groups=self.groups)
+        )
+        parts = Parallel()(delayed(self.fold)(train, views[:, test], rivals) for train, test in folds)
+        order = np.concatenate([test for _, test in folds]).argsort()
+        outputs = {name: np.hstack([part[name] for part in parts])[:, order] for name in parts[0]}
+        mixed = {
+            method: np.sum([share * outputs[name] for name, share in shares.items()], axis=0)
+            for method, shares in SERVABLE.items()
+        }
+        return mixed | outputs
 
 
 def train(
@@ -118,45 +110,37 @@ def train(
 ) -> Trained:
     """With `rivals`, those and random search are scored too, on the same folds."""
     _require_enough(labelled)
-    fitter, target = _Fitter(labelled, features, facts, seed), labelled.target
-    # A reading with fewer photographs than usual is less certain, so it gets a calibration of its own.
-    views, usual = {1: fitter.rows}, int(np.median(fitter.counts))
-    if usual > 1:
-        views = {1: _one_photograph(labelled.readings, fitter.inputs, seed), usual: fitter.rows}
-    stacked = np.array(list(views.values()))
-    members = [
-        "spring_xgboost",
-        "all_features_xgboost",
-        "kernel",
-        *(["random_search_xgboost"] if rivals else []),
-    ]
-    folds = list(GroupKFold(FOLDS, shuffle=True, random_state=seed).split(target, groups=labelled.groups))
-    parts = Parallel()(
-        delayed(fitter.fold)(rest, stacked[:, test], members, rivals or {}) for rest, test in folds
+    readings, target = labelled.readings, labelled.target
+    usual = int(np.median([len(reading.photographs) for reading in readings]))
+    inputs = [*(with_extremes(features) if usual > 1 else features), *facts]
+    design = _Design(
+        inputs, matrix_of(inputs, [each.inputs() for each in readings]), target, labelled.groups, seed
     )
-    order = np.concatenate([test for _, test in folds]).argsort()
-    outputs = {name: np.hstack([part[name] for part in parts])[:, order] for name in parts[0]}
-    outputs = {
-        name: np.mean([outputs[each] for each in used], axis=0) for name, used in SERVABLE.items()
-    } | outputs
-    del outputs["kernel"]
+    # A reading with fewer photographs than usual is less certain, so it gets a calibration of its own.
+    views = ({1: _one_photograph(readings, inputs, seed)} if usual > 1 else {}) | {usual: design.rows}
+    outputs = design.out_of_fold(np.array(list(views.values())), rivals or {})
 
     chosen = min(SERVABLE, key=lambda name: rmse(outputs[name][-1], target))
     best, trivial = outputs[chosen][-1], np.full(len(target), target.mean())
     scores = {name: _scores(output[-1], labelled) for name, output in outputs.items()}
     if usual > 1:
         scores["chosen_on_one_photograph"] = _scores(outputs[chosen][0], labelled)
-    skilful = (scores[chosen]["auc"] or 0) >= 0.7 and clearly_better(best, trivial, target, labelled.groups)
+    skilful = (scores[chosen]["auc"] or 0) >= MIN_AUC and clearly_better(
+        best, trivial, target, labelled.groups
+    )
 
-    everything = np.arange(len(target))
-    scaling = fitter.scaling(everything)
-    scaled = scaling.transform(fitter.rows)
-    fitted = {name: fitter.member(name, scaled, everything) for name in SERVABLE[chosen]}
-    calibrations = [
-        _calibrate(count, output, labelled) for count, output in zip(views, outputs[chosen], strict=True)
-    ]
-    model = SkinModel(fitter.inputs, scaling, fitted, calibrations, labelled.threshold_mg_dl, chosen, skilful)
-    selected = np.array(fitter.inputs)[fitter.selection("spring_xgboost", scaled, everything)].tolist()
+    scaling, members = design.prepare(np.arange(len(target)))
+    model = SkinModel(
+        inputs,
+        scaling,
+        {name: members.fit(name) for name in SERVABLE[chosen]},
+        SERVABLE[chosen],
+        [_calibrate(count, output, labelled) for count, output in zip(views, outputs[chosen], strict=True)],
+        labelled.threshold_mg_dl,
+        chosen,
+        skilful,
+    )
+    selected = np.array(inputs)[members.selection("spring_xgboost")].tolist()
     return Trained(model, scores | {"trivial": _scores(trivial, labelled)}, best, selected)
 
 

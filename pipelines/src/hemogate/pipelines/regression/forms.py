@@ -44,7 +44,7 @@ class Linear(NamedTuple):
     weights: Floats
 
     def predict(self, rows: Floats) -> Floats:
-        return rows @ self.weights
+        return np.asarray(rows @ self.weights)
 
 
 class Network(NamedTuple):
@@ -90,7 +90,7 @@ class Blocks(NamedTuple):
 
     def predict(self, rows: Floats) -> Floats:
         total = sum(map(np.interp, rows.T, self.knots, self.heights), np.zeros(len(rows)))
-        return np.interp(total, self.output_knots, self.output_heights)
+        return np.asarray(np.interp(total, self.output_knots, self.output_heights))
 
 
 class Trees(NamedTuple):

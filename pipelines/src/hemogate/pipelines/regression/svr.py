@@ -39,7 +39,7 @@ class ReducedSVR(FormRegressor):
 
         def excess(weights: Floats) -> Floats:
             errors = scores - design @ weights
-            return errors - np.clip(errors, -self.epsilon, self.epsilon)
+            return np.asarray(errors - np.clip(errors, -self.epsilon, self.epsilon))
 
         def cost(weights: Floats) -> float:
             return float(np.sum(excess(weights) ** 2) + weights @ penalty @ weights)

@@ -5,6 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
+from hemogate.pipelines.interface import NotEnoughData
 from hemogate.pipelines.messages import Sample
 from hemogate.pipelines.numerics import Bools, Floats, Ints
 
@@ -19,6 +20,15 @@ def usual_inputs(names: Iterable[str], examples: Sequence[Mapping[str, float]]) 
 
 def matrix_of(names: Sequence[str], examples: Sequence[Mapping[str, float]]) -> Floats:
     return np.array([[each.get(name, np.nan) for name in names] for each in examples]).reshape(-1, len(names))
+
+
+def empty_columns(names: Sequence[str], rows: Floats) -> list[str]:
+    return [name for name, column in zip(names, rows.T, strict=True) if np.isnan(column).all()]
+
+
+def require_numbers(names: Sequence[str], rows: Floats) -> None:
+    if empty := empty_columns(names, rows):
+        raise NotEnoughData(f"too few rows have a number for {', '.join(empty)}")
 
 
 def group_of(sample: Sample) -> int:

@@ -37,7 +37,7 @@ class NeuralAverage(FormRegressor):
 
     def _solve(self, rows: Floats, target: Floats) -> Form:
         _, mean, spread = standardise(target)
-        hidden, output = LevenbergMarquardtMLP(3, 2.0, 15).fit((rows - mean) / spread, target).form_
+        hidden, output = LevenbergMarquardtMLP(3, 2.0, 15)._solve((rows - mean) / spread, target)
         weights = hidden[:-1] / spread
         return Network(np.vstack([weights, hidden[-1] - mean * weights.sum(axis=0)]), output)
 

@@ -60,14 +60,14 @@ def _knots(values: Floats, count: int) -> Floats:
 def _hats(values: Floats, knots: Floats) -> Floats:
     """The weight of each knot's height in a linear interpolation, with a row per knot."""
     place = np.interp(values, knots, np.arange(len(knots)))
-    return np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]), 0)
+    return np.asarray(np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]), 0))
 
 
 def _bending(knots: Floats) -> Floats:
     """The quadratic form that sums the squared changes of slope, in steps of the mean knot spacing."""
     gaps = np.diff(knots)
     bends = np.diff(np.diff(np.eye(len(knots)), axis=0) * (gaps.mean() / gaps)[:, None], axis=0)
-    return bends.T @ bends
+    return np.asarray(bends.T @ bends)
 
 
 class HammersteinWiener(FormRegressor):

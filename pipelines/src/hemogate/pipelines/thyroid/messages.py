@@ -55,8 +55,8 @@ def _converted(name: str, reading: Reading, unit: str, panel: Panel) -> Reading 
         _doubt(panel, "unit", name, f"has the unknown unit {unit!r}")
         return None
     value = float(f"{reading.value * factor:.5g}")
-    # Where the unit is stated, no other can have been meant, so an extreme result is believed.
-    slack = 3 if unit else 1
+    # A converted result cannot have been meant in another unit, so an extreme one is believed.
+    slack = 1 if factor == 1 else 3
     if not analyte.lowest / slack <= value <= analyte.highest * slack:
         _doubt(panel, "implausible", name, f"{value:g} is not plausible in {analyte.unit}; check its unit")
         return None

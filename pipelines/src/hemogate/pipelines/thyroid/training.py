@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_predict
 from hemogate.pipelines.interface import NotEnoughData
 from hemogate.pipelines.numerics import Bools, Floats, Ints
 from hemogate.pipelines.regression.forms import Form, Linear, Scaling
-from hemogate.pipelines.regression.validation import clearly_better, error_bounds, r_squared
+from hemogate.pipelines.regression.validation import clearly_better, error_bounds, r_squared, require_numbers
 from hemogate.pipelines.thyroid.ensemble import COMBINERS, Ensemble, paper_models
 from hemogate.pipelines.thyroid.model import TshModel
 
@@ -27,7 +27,7 @@ class Trained:
 
 def log_of(target: Floats) -> Floats:
     """A result of zero was rounded down, and counts as half of the least that was not."""
-    return np.log(np.maximum(target, target[target > 0].min(initial=1) / 2))
+    return np.asarray(np.log(np.maximum(target, target[target > 0].min(initial=1) / 2)))
 
 
 def train(
@@ -40,8 +40,7 @@ def train(
             f"from at least 4 groups, and {MIN_VERIFICATION} from others to test on"
         )
     fitting, known, actual = rows[~held], target[~held], target[held]
-    if empty := [name for name, column in zip(inputs, fitting.T, strict=True) if np.isnan(column).all()]:
-        raise NotEnoughData(f"too few rows have a number for {', '.join(empty)}")
+    require_numbers(inputs, fitting)
     # Concentrations vary by factors, so positive inputs are modelled as logarithms.
     scaling = Scaling.of(fitting, np.nanmin(fitting, axis=0) > 0)
     estimators = paper_models(seed)

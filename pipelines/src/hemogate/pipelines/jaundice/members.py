@@ -1,0 +1,50 @@
+"""The regressors that a jaundice model is mixed from. Each tunes and selects on its own training rows alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.model_selection import GridSearchCV, GroupKFold
+
+from hemogate.pipelines.jaundice.boosting import as_trees, boost
+from hemogate.pipelines.jaundice.columns import FACTS
+from hemogate.pipelines.jaundice.selection import RandomSearchSelector, SpringSearchSelector
+from hemogate.pipelines.numerics import Bools, Floats, Ints
+from hemogate.pipelines.regression.forms import Form
+from hemogate.pipelines.regression.svr import ReducedSVR
+
+_SELECTORS = {"spring_xgboost": SpringSearchSelector, "random_search_xgboost": RandomSearchSelector}
+# From supple to nearly linear.
+_KERNELS = [{"C": [c], "gamma": [gamma]} for c, gamma in ((2, 0.3), (8, 0.06), (30, 0.025))]
+
+
+class Members:
+    """Fits to one set of training rows, given as standard scores."""
+
+    def __init__(
+        self, inputs: Sequence[str], scores: Floats, target: Floats, groups: Ints, seed: int
+    ) -> None:
+        self._inputs, self._scores, self._target, self._groups = np.array(inputs), scores, target, groups
+        self._seed = seed
+
+    def fit(self, name: str) -> Form:
+        if name == "svr":
+            return self._svr()
+        kept = self.selection(name)
+        return as_trees(boost(self._scores[:, kept], self._target, self._seed), self._target.mean(), kept)
+
+    def selection(self, name: str) -> Bools:
+        """Facts always stay: they are few, and the search's linear judge cannot see how age acts."""
+        if name not in _SELECTORS:
+            return np.ones(len(self._inputs), dtype=bool)
+        selector = _SELECTORS[name](random_state=self._seed).fit(self._scores, self._target, self._groups)
+        return np.asarray(selector.get_support() | np.isin(self._inputs, FACTS))
+
+    def _svr(self) -> Form:
+        # Bilirubin climbs and falls within days, so the kernel must resolve age far more finely than a colour.
+        relevance = np.where(self._inputs == "age_hours", 3 * np.sqrt(len(self._inputs)), 1)
+        folds = GroupKFold(3, shuffle=True, random_state=self._seed)
+        search = GridSearchCV(
+            ReducedSVR(relevance=relevance), _KERNELS, scoring="neg_mean_squared_error", cv=folds
+        )
+        form: Form = search.fit(self._scores, self._target, groups=self._groups).best_estimator_.form_
+        return form
