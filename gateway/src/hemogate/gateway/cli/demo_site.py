@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import socket
-import sqlite3
 import time
 from datetime import UTC, datetime
 from functools import partial
@@ -18,7 +17,7 @@ from hemogate.gateway.settings import Settings, load_settings
 from hemogate.gateway.store.database import settle_simulated
 from hemogate.pipelines.topics import BrokerAddress
 from hemogate.simulators.catalogue import SIMULATORS, find_simulator
-from hemogate.simulators.events import Scenario, at_speed
+from hemogate.simulators.events import Event, Scenario, at_speed
 from hemogate.simulators.publishing import publish
 
 
@@ -54,27 +53,29 @@ async def run_demo(folder: Path, http: str, duration: float | None) -> None:
         await broker.shutdown()
 
 
-def _close_past_work(db: sqlite3.Connection, start: datetime) -> None:
-    query = "UPDATE worklist SET queue = NULL WHERE (SELECT at FROM inputs WHERE seq = input) < ?"
-    db.execute(query, (start.timestamp(),))
+def _load_past(service: Service, events: list[Event]) -> int:
+    """Commit a simulator's history as work long done. Returns the number of the last result."""
+    engine, reader, now = service.intake.engine, service.intake.reader, time.time()
+    engine.commit(
+        [reader.read(Delivery(event.kind, event.device, event.payload, now)) for event in events], now
+    )
+    engine.db.execute("UPDATE worklist SET queue = NULL")
+    return int(engine.db.execute("SELECT max(seq) FROM results").fetchone()[0])
 
 
 async def _simulate(service: Service, settings: Settings) -> None:
     address, site = BrokerAddress.parse(settings.broker.url), settings.site.name
     start = datetime.now(UTC).replace(microsecond=0)
+    scenarios = {
+        kind: Scenario(start, devices=pace.demo_devices, faults=True) for kind, pace in SIMULATORS.items()
+    }
     await service.link.subscribed.wait()
     async with asyncio.TaskGroup() as group:
         group.create_task(watch(service, address), name="view")
-        for kind, pace in SIMULATORS.items():
-            simulator = find_simulator(kind)
-            scenario = Scenario(start, devices=pace.demo_devices, faults=True)
-            # The past goes straight to the intake, so that there is something to learn from at once.
-            for event in await asyncio.to_thread(list, simulator.history(scenario)):
-                service.intake.submit(
-                    Delivery(event.kind, event.device, event.payload, time.time()), lambda _: None
-                )
-            await service.intake.idle.wait()
-            await service.intake.call(partial(_close_past_work, service.intake.engine.db, start))
-            group.create_task(
-                publish(at_speed(simulator.traffic(scenario), pace.demo_speed), address, site), name=kind
-            )
+        # The first refits run while the other histories load.
+        for kind, scenario in scenarios.items():
+            past = await asyncio.to_thread(list, find_simulator(kind).history(scenario))
+            service.link.publisher.skip_to(await service.intake.call(partial(_load_past, service, past)))
+        for kind, scenario in scenarios.items():
+            events = at_speed(find_simulator(kind).traffic(scenario), SIMULATORS[kind].demo_speed)
+            group.create_task(publish(events, address, site), name=kind)

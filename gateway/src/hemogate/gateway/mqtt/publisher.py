@@ -37,6 +37,11 @@ class Publisher:
             connection.on_published = self._confirm
             self.wake()
 
+    def skip_to(self, seq: int) -> None:
+        """Treat the results up to this one as sent."""
+        self.confirmed = seq
+        self.attach(self._connection)
+
     def wake(self) -> None:
         """There may be new results."""
         self._more = True
