@@ -175,7 +175,7 @@ def test_an_export_passes_on_its_raised_alarms_and_its_doubts(files):
     (message,) = files.messages(content)
     assert (message["values"], message["alarms"], message["doubtful"]) == (
         {"wbc": 6.29, "plt": 15},
-        ["platelet_clumps"],
+        ["PLT Clumps?"],
         ["plt"],
     )
     assert files.deliveries(content)[0].device == "XS-11" and not files.notes
