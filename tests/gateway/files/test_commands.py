@@ -55,7 +55,7 @@ def test_a_terminal_gets_a_table_and_standard_input_leaves_no_copy(tmp_path):
     )
     os.close(terminal)
     shown = b""
-    with suppress(OSError), open(screen, "rb", 0) as file:
+    with suppress(OSError), os.fdopen(screen, "rb", 0) as file:
         while chunk := file.read(4096):
             shown += chunk
     header, *lines = shown.decode().splitlines()
