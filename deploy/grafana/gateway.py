@@ -75,10 +75,10 @@ BOARD = board("gateway", "Gateway and models", "3h", ("Device", metric("device_i
              width=8, words=("None",)),
         tile("Stored models", "Whether the versions in use load.", {"{{model}}": metric("model_damaged")}, "none",
              above(1), width=8, words=("Intact", "DAMAGED")),
-        chart("Risk model error", "RMSE against the exact score, over the hour before. The batch model is frozen.",
+        chart("Risk model error", "RMSE of the score's size, over the hour before. The batch model is frozen.",
               {"{{learner}}": f"sqrt({count('risk_squared_error_total', by='learner', over='1h')}"
                               f" / ({count('risk_estimates_total', by='learner', over='1h')} > 0))"},
-              "suffix: points", above(25)),
+              "suffix: points", above(10)),
         bars("Refits", "By outcome, since the gateway started.",
              {"{{model}} {{outcome}}": f"{metric('refits_total')} > 0"}, "none"),
         bars("Held-out scores", "Of the active versions, each in its own unit.",

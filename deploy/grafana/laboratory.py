@@ -10,7 +10,7 @@ _CBC = 'kind="cbc"'
 def _share(name: str, *matchers: str, by: str = "", over: str = "$__range") -> str:
     """As a share of patients' counts."""
     whole = count("cbc_decisions_total", DEVICE, _PATIENTS, by=by, over=over)
-    return f"{count(name, DEVICE, *matchers, by=by, over=over)} / {whole}"
+    return f"{count(name, DEVICE, *matchers, by=by, over=over)} / ({whole} > 0)"
 
 
 def _decided(decision: str, by: str = "", over: str = "$__range") -> str:

@@ -247,7 +247,7 @@ groups:
           sqrt(
             increase(hemogate_risk_squared_error_total{learner="batch"}[6h])
             / (increase(hemogate_risk_estimates_total{learner="batch"}[6h]) >= 200)
-          ) > 25
+          ) > 10
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -62,10 +62,10 @@ class Traffic:
     def tally(self, committed: Committed, now: float) -> Iterator[Reading]:
         if not committed.entries:
             return
-        answered = {result.input_seq for result in committed.results}
+        answered = {out.result.body["id"] for out in committed.results}
         groups: defaultdict[tuple[str, str, str, bool], int] = defaultdict(int)
         for entry in committed.entries:
-            groups[entry.kind, entry.device, entry.outcome, entry.seq in answered] += 1
+            groups[entry.kind, entry.device, entry.outcome, entry.id in answered] += 1
             waited = max(now - entry.received_at, 0)
             self._latencies[bisect_left(_BUCKETS, waited)] += 1
             self._latency_sum += waited

@@ -34,7 +34,7 @@ ESTIMATES = Measure("risk_estimates", "counter", "Risk scores estimated.", ("lea
 SQUARED_ERROR = Measure(
     "risk_squared_error",
     "counter",
-    "Squared error of those estimates, in points².",
+    "Squared error of their size, in points².",
     ("learner",),
     each(_LEARNERS),
 )
@@ -65,7 +65,8 @@ class CbcMeter(Meter):
                     # A learner that has no estimate yet gives None or NaN.
                     if estimate is not None and estimate == estimate:
                         counts[ESTIMATES, (learner,)] += 1
-                        counts[SQUARED_ERROR, (learner,)] += (estimate - risk["score"]) ** 2
+                        # A near tie between a high and a low weight flips the sign, which would swamp all else.
+                        counts[SQUARED_ERROR, (learner,)] += (abs(estimate) - abs(risk["score"])) ** 2
         for (measure, labels), count in counts.items():
             yield measure, labels, count
 
