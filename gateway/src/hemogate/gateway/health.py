@@ -29,6 +29,7 @@ class Health:
         self._link = link
         self._file = file_of(intake.engine.db)
         self._identity = self._file.stat()
+        self._in_place = True
         self._probe_error: str | None = None
         self._answered_at = self._progressed_at = self._written_at = time.monotonic()
         intake.listeners.append(self._note_commit)
@@ -50,7 +51,7 @@ class Health:
         return f"the worker has been stuck for {silent:.0f} s" if silent > STUCK_SECONDS else None
 
     def store_problem(self) -> str | None:
-        error = self._intake.store_error or self._probe_error
+        error = self._probe_error or self._intake.store_error
         return error and f"the store cannot be written: {error}"
 
     def why_not_ready(self) -> str | None:
@@ -62,15 +63,19 @@ class Health:
             self._progressed_at = self._written_at = time.monotonic()
 
     def _probe(self) -> str | None:
+        db, in_place = self._intake.engine.db, False
+        with suppress(OSError):
+            in_place = os.path.samestat(self._file.stat(), self._identity)
         try:
-            # SQLite goes on writing to a file that was deleted or replaced.
-            if not os.path.samestat(self._file.stat(), self._identity):
-                return "its file was replaced"
+            # SQLite would go on committing to a deleted file, and the inputs would be acknowledged.
+            if in_place != self._in_place:
+                db.execute(f"PRAGMA query_only = {not in_place}")
+                self._in_place = in_place
+            if not in_place:
+                return "its file was removed or replaced"
             if time.monotonic() - self._written_at > _PROBE_EVERY_SECONDS:
-                self._intake.engine.db.execute("REPLACE INTO meta VALUES ('probed_at', ?)", (time.time(),))
+                db.execute("REPLACE INTO meta VALUES ('probed_at', ?)", (time.time(),))
                 self._written_at = time.monotonic()
-        except OSError as error:
-            return error.strerror
         except sqlite3.Error as error:
             return str(error)
         return None
