@@ -96,28 +96,28 @@ services:
 
   simulator-cbc:
     <<: *simulator
-    command: [simulate, cbc]
+    command: [simulate, cbc, --history]
     environment:
       <<: *simulated
       HEMOGATE_BROKER__USERNAME: simulator-cbc
 
   simulator-spectrum:
     <<: *simulator
-    command: [simulate, spectrum]
+    command: [simulate, spectrum, --history]
     environment:
       <<: *simulated
       HEMOGATE_BROKER__USERNAME: simulator-spectrum
 
   simulator-skin:
     <<: *simulator
-    command: [simulate, skin]
+    command: [simulate, skin, --history]
     environment:
       <<: *simulated
       HEMOGATE_BROKER__USERNAME: simulator-skin
 
   simulator-chemistry:
     <<: *simulator
-    command: [simulate, chemistry]
+    command: [simulate, chemistry, --history]
     environment:
       <<: *simulated
       HEMOGATE_BROKER__USERNAME: simulator-chemistry

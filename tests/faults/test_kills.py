@@ -1,0 +1,123 @@
+"""SIGKILL at any moment."""
+
+import json
+import random
+import signal
+import time
+from collections import Counter
+from contextlib import closing
+
+from hemogate.gateway.store import registry
+from hemogate.gateway.store.database import open_store, transaction
+from hemogate.simulators.catalogue import SIMULATORS
+from tests.faults.gateways import Forked, stored, wait_for_answers
+from tests.support.client import Client
+from tests.support.processes import wait_until
+from tests.support.site import Site, history, traffic
+
+KILLS = 50
+EAGER_REFITS = {"HEMOGATE_REFIT__MIN_GAP_SECONDS": "0", "HEMOGATE_RISK__REFIT_AFTER": "200"}
+
+
+def mixed_traffic(chance):
+    """Every simulator with its faults, shuffled together, and one input in twenty sent twice."""
+    streams = {
+        kind: traffic(kind, {"cbc": 8000, "spectrum": 1000}.get(kind, 100), devices=2, faults=True)
+        for kind in SIMULATORS
+    }
+    turns = [kind for kind, events in streams.items() for _ in events]
+    chance.shuffle(turns)
+    remaining, events = {kind: iter(events) for kind, events in streams.items()}, []
+    for kind in turns:
+        events.append(next(remaining[kind]))
+        if chance.random() < 0.05:
+            events.append(chance.choice(events))
+    return events
+
+
+def switch_the_risk_model(data_dir, chance):
+    """What `hemogate models promote` does, beside the running gateway."""
+    with closing(open_store(data_dir, create=False)) as db, transaction(db):
+        if idle := [each.version for each in registry.versions(db, "risk") if each.status != "active"]:
+            registry.promote(db, "risk", chance.choice(idle), "a test", time.time())
+        else:
+            registry.rollback(db, "risk", "a test", time.time())
+
+
+def test_fifty_kills_amid_refits_and_promotions_lose_nothing_and_count_nothing_twice(broker, tmp_path):
+    chance = random.Random(8)
+    past, events = history("cbc"), mixed_traffic(chance)
+    share = len(events) // KILLS + 1
+    seen = Counter()
+    with (
+        Client(broker.port) as client,
+        Forked(broker.url, tmp_path / "data", env=EAGER_REFITS, wait=False) as gateway,
+    ):
+
+        def versions():
+            return gateway.query("SELECT count(*) FROM models")[0][0]
+
+        wait_until(gateway.ready)
+        client.send_events(past)
+        wait_until(lambda: gateway.query("SELECT 1 FROM models WHERE name = 'risk' AND status = 'active'"))
+        for life in range(KILLS):
+            batch = events[life * share : (life + 1) * share]
+            if life % 5 == 4:
+                # During the start.
+                client.send_events(batch)
+                time.sleep(chance.uniform(0, 0.3))
+            else:
+                wait_until(gateway.ready)
+                if life % 20 == 12:
+                    # A refit needs longer than most lives, so let one end.
+                    before = versions()
+                    wait_until(lambda: versions() > before)  # noqa: B023
+                cut, before = chance.randrange(len(batch)), stored(gateway)
+                client.send_events(batch[:cut])
+                if life % 3 == 0:
+                    switch_the_risk_model(gateway.data_dir, chance)
+                if life % 2 == 0 and cut > 20:
+                    # Past the first commit, with acknowledgements and results on their way.
+                    wait_until(lambda: stored(gateway) > before)  # noqa: B023
+                for event in batch[cut:]:
+                    client.send(event.kind, event.payload, event.device)
+                time.sleep(chance.uniform(0, 0.03))
+            gateway.kill()
+            assert gateway.process.returncode == -signal.SIGKILL
+            seen["in a refit"] += bool(gateway.query("SELECT 1 FROM refits WHERE outcome = 'running'"))
+            seen["with inputs waiting"] += stored(gateway) < len(
+                {e[:3] for e in past + events[: (life + 1) * share]}
+            )
+            gateway.start()
+
+        undisturbed = Site()
+        undisturbed.commit(past + events)
+        inputs = "SELECT id FROM inputs ORDER BY id"
+        wait_until(gateway.ready)
+        wait_until(lambda: gateway.query(inputs) == undisturbed.db.execute(inputs).fetchall())
+        results = [json.loads(payload) for (payload,) in gateway.query("SELECT payload FROM results")]
+        wait_for_answers(client, results)
+        assert gateway.stop() == 0
+
+    print(
+        dict(seen),
+        len(past + events),
+        "inputs;",
+        gateway.query("SELECT author, count(*) FROM audit GROUP BY 1"),
+    )
+    assert min(seen["in a refit"], seen["with inputs waiting"]) >= 5
+    assert len({result["id"] for result in results}) == len(results)
+    # Which model answered depends on timing. Which inputs were answered, and what was learned, does not.
+    answered = """SELECT id FROM inputs JOIN results ON input = inputs.seq
+                  AND json_extract(CAST(results.payload AS TEXT), '$.id') = id ORDER BY id"""
+    learned = (
+        "SELECT space, key, value FROM state WHERE space LIKE 'risk.%' OR key = 'risk' ORDER BY space, key"
+    )
+    for query in (answered, learned):
+        assert gateway.query(query) == undisturbed.db.execute(query).fetchall() != []
+    assert (
+        gateway.query("SELECT name FROM models WHERE status = 'active' GROUP BY name HAVING count(*) > 1")
+        == []
+    )
+    assert gateway.query("PRAGMA integrity_check") == [("ok",)]
+    assert "Traceback" not in gateway.log.read_text()

@@ -1,0 +1,148 @@
+"""What retention drops, and what it never does."""
+
+import json
+import pickle
+
+import pytest
+
+from hemogate.gateway.housekeeping import Housekeeping
+from hemogate.gateway.intake.models import learner_for
+from hemogate.gateway.intake.queue import Intake
+from hemogate.gateway.store import outbox
+from hemogate.gateway.store.retention import DAY, sweep
+from hemogate.gateway.store.settings import RetentionSettings
+from hemogate.gateway.store.storage import SqliteStorage
+from hemogate.pipelines.state import State
+from hemogate.simulators.catalogue import SIMULATORS
+from tests.faults.gateways import answer, stored
+from tests.support.client import Client
+from tests.support.processes import wait_until
+from tests.support.site import START, Site, cbc, history, traffic
+
+
+def swept(site, days, confirmed=("mqtt",), destinations=("mqtt",), **settings):
+    """The refs that are left after a sweep on this day."""
+    for destination in confirmed:
+        outbox.save_position(site.db, destination, 2**40)
+    # With so long an interval, retention's clock follows any jump.
+    settings = RetentionSettings(**{"interval_seconds": 1e12} | settings)
+    list(sweep(site.db, settings, destinations, START.timestamp() + days * DAY))
+    return {ref for (ref,) in site.db.execute("SELECT ref FROM inputs")}
+
+
+def column(site, query):
+    return [value for (value,) in site.db.execute(query)]
+
+
+def test_each_kind_has_its_time_and_what_was_dropped_never_counts_again():
+    site = Site()
+    events = traffic("spectrum", 450) + traffic("cbc", 450)
+    site.commit(events)
+    frames = """SELECT count(*) FROM inputs WHERE kind = 'spectrum'
+                UNION ALL SELECT count(*) FROM results WHERE kind = 'hct'"""
+    counts = "SELECT count(*) FROM inputs WHERE kind = 'cbc'"
+    before = column(site, frames), column(site, counts)
+    swept(site, 2)
+    assert (column(site, frames), column(site, counts)) == before
+    swept(site, 4, days_by_kind={"cbc": 30})
+    assert (column(site, frames), column(site, counts)) == ([0, 0], before[1])
+    swept(site, 40, days_by_kind={"cbc": 30})
+    assert column(site, counts) < [before[1][0] / 2]
+    state = site.state()
+    assert (site.commit(events), site.state()) == ([], state)
+
+
+def test_a_result_stays_until_every_destination_has_taken_it():
+    site = Site()
+    for name in "ABC":
+        site.send("cbc", cbc(sample_id=name))
+    both = {"destinations": ("mqtt", "lis")}
+    assert swept(site, 800, **both) == {"A", "B", "C"}
+    outbox.save_position(site.db, "lis", 2)
+    site.db.execute("INSERT INTO lis_refusals (result, at, reason) VALUES (1, 0, 'unknown order')")
+    assert swept(site, 800, **both) == {"A", "C"}
+    # A destination that is no longer configured holds nothing back.
+    assert swept(site, 800) == {"A"}
+
+
+def test_a_critical_result_stays_until_it_is_acknowledged():
+    site = Site()
+    result = site.send("cbc", cbc({"hgb": 4.6}))
+    assert swept(site, 800) == {"S1"}
+    action = {"author": "Ana", "decided_at": START.isoformat(), "result_id": result["id"], "sample_id": "S1"}
+    site.send("acknowledge", action, from_operator=True)
+    assert swept(site, 800) == set()
+    assert column(site, "SELECT author || ' ' || action FROM audit") == ["Ana acknowledge"]
+    assert column(site, "SELECT count(*) FROM results UNION ALL SELECT count(*) FROM worklist") == [0, 0]
+
+
+def test_a_label_keeps_its_measurement_but_not_a_later_one_with_the_same_id():
+    site = Site()
+    first = site.send("cbc", cbc(patient_id="P1"))
+    site.send(
+        "smear", {"sample_id": "S1", "reviewed_at": START.isoformat(), "abnormal": True}, offset_seconds=60
+    )
+    site.send("cbc", cbc(patient_id="P2"), offset_seconds=100 * DAY)
+    swept(site, 5000)
+    assert column(site, "SELECT kind || coalesce(subject, '') FROM inputs ORDER BY seq") == ["cbcP1", "smear"]
+    assert column(site, "SELECT payload FROM results LIMIT 1") == [
+        json.dumps(first, separators=(",", ":")).encode()
+    ]
+
+
+@pytest.mark.parametrize("kind", SIMULATORS)
+def test_the_examples_for_refits_never_expire(kind):
+    site = Site()
+    site.commit(history(kind))
+    name = column(site, "SELECT key FROM state WHERE space = 'examples' ORDER BY key")[0]
+    learner = learner_for(site.engine.pipelines, name)
+    before = pickle.dumps(learner.examples(State(SqliteStorage(site.db)), name))
+    swept(site, 5000)
+    assert column(site, "SELECT count(*) FROM state WHERE touched_at IS NOT NULL") == [0]
+    assert pickle.dumps(learner.examples(State(SqliteStorage(site.db)), name)) == before
+
+
+def test_an_alarm_outlives_the_frame_that_raised_it():
+    site = Site()
+    site.commit(traffic("spectrum", 5))
+    site.db.execute(
+        "INSERT INTO results SELECT NULL, input, 'alarm', device, made_at, '{}' FROM results WHERE kind = 'hct' LIMIT 1"
+    )
+    swept(site, 4)
+    assert column(site, "SELECT kind FROM results WHERE kind IN ('hct', 'alarm')") == ["alarm"]
+    swept(site, 800)
+    assert column(site, "SELECT kind FROM results") == []
+
+
+def test_a_wrong_clock_neither_empties_the_store_nor_stops_retention():
+    site = Site()
+    site.commit([event._replace(offset_seconds=9000 * DAY) for event in traffic("cbc", 300)])
+    site.send("cbc", cbc(measured_at="2001-01-01T00:00:00Z", simulated=True))
+    assert "S1" in swept(site, 1, interval_seconds=3600)
+    assert "S1" in swept(site, 3650, interval_seconds=3600)
+    assert "S1" not in swept(site, 800)
+
+
+def test_a_running_gateway_sweeps_and_a_retained_input_stays_a_duplicate(broker, start_gateway):
+    gateway = start_gateway(
+        env={"HEMOGATE_RETENTION__DAYS": "1e-6", "HEMOGATE_RETENTION__INTERVAL_SECONDS": "0.2"}
+    )
+    with Client(broker.port) as client:
+        client.send("cbc", cbc(), retain=True)
+        client.wait_for(1, "flags")
+        wait_until(lambda: stored(gateway) == 0)
+        gateway.stop()
+        gateway.start()
+        answer(client, "S2")
+        assert [result["sample_id"] for result in client.results("flags")] == ["S1", "S2"]
+    assert gateway.metric("hemogate_duplicates_total", kind="cbc") == 1
+
+
+def test_a_misspelt_kind_or_a_label_is_refused():
+    with pytest.raises(ValueError, match="labels are always kept"):
+        RetentionSettings(days_by_kind={"smear": 1})
+    site = Site()
+    with pytest.raises(ValueError, match="no kind 'spectra'"):
+        Housekeeping(
+            Intake(site.engine, site.reader), RetentionSettings(days_by_kind={"spectra": 1}), ["mqtt"]
+        )
