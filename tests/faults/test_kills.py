@@ -48,7 +48,11 @@ def test_fifty_kills_amid_refits_and_promotions_lose_nothing_and_count_nothing_t
     chance = random.Random(8)
     past, events = history("cbc"), mixed_traffic(chance)
     share = len(events) // KILLS + 1
-    seen = Counter()
+    seen, undisturbed, distinct = Counter(), Site(), []
+    undisturbed.commit(past)
+    for life in range(KILLS):
+        undisturbed.commit(events[life * share : (life + 1) * share])
+        distinct.append(undisturbed.db.execute("SELECT count(*) FROM inputs").fetchone()[0])
     with (
         Client(broker.port) as client,
         Forked(broker.url, tmp_path / "data", env=EAGER_REFITS, wait=False) as gateway,
@@ -85,13 +89,9 @@ def test_fifty_kills_amid_refits_and_promotions_lose_nothing_and_count_nothing_t
             gateway.kill()
             assert gateway.process.returncode == -signal.SIGKILL
             seen["in a refit"] += bool(gateway.query("SELECT 1 FROM refits WHERE outcome = 'running'"))
-            seen["with inputs waiting"] += stored(gateway) < len(
-                {e[:3] for e in past + events[: (life + 1) * share]}
-            )
+            seen["with inputs waiting"] += stored(gateway) < distinct[life]
             gateway.start()
 
-        undisturbed = Site()
-        undisturbed.commit(past + events)
         inputs = "SELECT id FROM inputs ORDER BY id"
         wait_until(gateway.ready)
         wait_until(lambda: gateway.query(inputs) == undisturbed.db.execute(inputs).fetchall())

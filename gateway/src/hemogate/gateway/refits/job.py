@@ -79,7 +79,7 @@ def main() -> None:
     job: Job = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_exit_with_gateway, daemon=True).start()
     if hasattr(os, "nice"):
-        os.nice(15)
+        os.nice(5)
     # Whatever a library prints must not mix with the outcome.
     with os.fdopen(os.dup(1), "wb") as outcome, closing(open_reader(job.data_dir)) as db:
         os.dup2(2, 1)
