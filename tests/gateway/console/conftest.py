@@ -53,7 +53,12 @@ def bench(tmp_path_factory):
     with closing(open_store(folder / "data")) as db:
         add_calibration(db)
         add_model(db, proposed=True, report=REPORT)
-    env = {"HEMOGATE_REFIT__ENABLED": "false", "HEMOGATE_SITE__TIMEZONE": "Europe/Berlin"}
+    env = {
+        "HEMOGATE_REFIT__ENABLED": "false",
+        "HEMOGATE_SITE__TIMEZONE": "Europe/Berlin",
+        "HEMOGATE_DRIFT__BASELINE_RESULTS": "300",
+        "HEMOGATE_SMEAR__AUDIT_RATE": "0",
+    }
     with (
         Mosquitto(folder / "broker") as broker,
         Gateway(broker.url, folder / "data", env=env) as gateway,

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.console import CRITICAL, HELD, REVIEW, words
+from tests.support.drifting import HGB_UP, counts
 from tests.support.site import NORMAL
 
 
@@ -112,6 +113,26 @@ def test_the_overview_lists_devices_and_counts_results(bench):
     assert "overview-1 cbc Sending" in shown
     counts = [result for result in bench.client.results("flags") if result["decision"] != "none"]
     assert f"on {len(counts)} patients' counts" in shown
+
+
+def test_a_drift_alarm_is_shown_with_its_samples_until_it_is_cleared(bench):
+    bench.client.send_events([*counts(0, 500, device="drifter"), *counts(500, 560, HGB_UP, device="drifter")])
+    alarm = bench.published("drift", state="alarm")
+    bench.published("flags", sample_id="S559")
+    assert alarm["message"] in words(bench.web.get("/"))
+    assert " ".join(alarm["samples"]) in words(bench.web.get("/drift?analyzer=drifter"))
+    form = {"author": "Ana", "baseline": "keep", "alarm_id": "an earlier alarm"}
+    assert bench.web.post("/drift?analyzer=drifter", data=form).status_code == 422
+    shown = words(bench.web.post("/drift?analyzer=drifter", data=form | {"alarm_id": alarm["id"]}))
+    assert "Drift alarm cleared" in shown and alarm["message"] not in shown
+    assert bench.published("drift", state="cleared")["author"] == "Ana"
+
+
+def test_a_held_panel_keeps_its_bounds_and_units(bench):
+    panel = {"sample_id": "C1", "measured_at": "2027-01-02T08:00:00Z", "age_years": 50}
+    bench.client.send("chemistry", panel | {"values": {"tsh": "<0.01", "alb": 42}})
+    bench.published("thyroid", sample_id="C1", decision="hold")
+    assert "TSH mIU/L <0.01" in words(bench.web.get("/worklist?find=C1"))
 
 
 def test_an_oversized_form_is_refused(bench):

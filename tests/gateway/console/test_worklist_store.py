@@ -138,6 +138,26 @@ def test_a_real_critical_in_a_simulated_store_is_listed():
     assert waiting(site) == [("review", "REAL")]
 
 
+def test_a_serum_value_settles_a_newborns_review_and_a_verdict_does_not():
+    site = Site()
+    site.send("skin", {"sample_id": "S1", "measured_at": at(0), "age_hours": 10, "features": {"b": 20}})
+    site.send("bilirubin-reference", {"sample_id": "S1", "drawn_at": at(1), "jaundiced": True})
+    assert waiting(site) == [("review", "S1")]
+    site.send("bilirubin-reference", {"sample_id": "S1", "drawn_at": at(2), "bilirubin": 9.5})
+    assert waiting(site) == []
+
+
+def test_the_work_for_a_review_does_not_grow_with_its_namesakes():
+    def steps(namesakes):
+        site, counted = Site(), []
+        site.commit([event("cbc", cbc(REVIEW, measured_at=at(-24 * day))) for day in range(namesakes)])
+        site.db.set_progress_handler(lambda: counted.append(1), 1)
+        site.send("cbc", cbc(REVIEW, measured_at=at(24)))
+        return len(counted)
+
+    assert steps(300) < 1.2 * steps(3)
+
+
 def test_a_device_cannot_acknowledge():
     site = Site()
     result = site.send("cbc", cbc(CRITICAL))

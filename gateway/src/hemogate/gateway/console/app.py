@@ -7,6 +7,7 @@ from starlette.middleware import Middleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from hemogate.gateway.console import assets
 from hemogate.gateway.console.desk import Desk
 from hemogate.gateway.console.dialysis import DialysisPages
 from hemogate.gateway.console.guard import Guard
@@ -26,7 +27,7 @@ class Console:
         pages = (OverviewPages(desk), WorklistPages(desk), DialysisPages(desk), ModelPages(desk))
         private = [route for each in pages for route in each.routes]
         routes = [
-            Mount("/static", StaticFiles(packages=[("hemogate.gateway.console", "static")])),
+            Mount(assets.PREFIX, StaticFiles(directory=assets.FOLDER)),
             *LoginPages(desk).routes,
             Mount("", routes=private, middleware=[Middleware(Gate, desk)]),
         ]

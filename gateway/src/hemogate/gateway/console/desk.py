@@ -15,7 +15,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from hemogate.gateway.console import formats, lines
+from hemogate.gateway.console import assets, formats, lines
 from hemogate.gateway.console.forms import text
 from hemogate.gateway.console.sessions import Sessions
 from hemogate.gateway.intake.entries import Delivery
@@ -60,7 +60,7 @@ class Desk:
             clock=partial(formats.moment, zone=self.zone, layout="%H:%M"), span=formats.span, number=formats.number,
             cell=format_cell, grouped="{:,}".format,
         )  # fmt: skip
-        self._templates.globals.update(link=link, site=service.settings.site.name)
+        self._templates.globals.update(link=link, static=assets.PREFIX, site=service.settings.site.name)
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
@@ -93,6 +93,7 @@ class Desk:
             "may_approve": self.sessions.may_approve(user or ""),
             "remembered": unquote(request.cookies.get(cookie_name(request, "name"), "")),
             "not_ready": self.service.health.why_not_ready(),
+            "damaged": self.service.intake.engine.models.damaged,
             "done": request.query_params.get("done"),
             "problem": None,
             "form": FormData(),

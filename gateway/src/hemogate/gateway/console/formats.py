@@ -19,8 +19,10 @@ def span(seconds: float) -> str:
         return f"{seconds} s"
     if seconds < 3600:
         return f"{seconds // 60} min"
-    if seconds < 2 * 86400:
+    if seconds < 3 * 3600:
         return f"{seconds // 3600} h {seconds % 3600 // 60:02} min"
+    if seconds < 2 * 86400:
+        return f"{seconds // 3600} h"
     return f"{seconds // 86400} days"
 
 

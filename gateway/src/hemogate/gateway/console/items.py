@@ -12,6 +12,8 @@ from hemogate.gateway.store.worklist import QUEUES
 
 PAGE_SIZE = 50
 EARLIER_RESULTS = 5
+# Enough for a sample number that has recurred daily for years.
+MAX_LABELS = 1000
 
 _SELECT = """
     SELECT inputs.seq, inputs.kind, inputs.device, at, received_at, subject, outcome, results.payload,
@@ -115,6 +117,10 @@ def sent(db: sqlite3.Connection, item: Item) -> dict[str, Any]:
     return message
 
 
-def smears(db: sqlite3.Connection, item: Item) -> list[worklist.Smeared]:
-    """The smear reviews of this result, oldest first."""
-    return [smear for smear in worklist.smears(db, item.answer["sample_id"]) if item.number in smear.runs]
+def labels(db: sqlite3.Connection, item: Item) -> list[worklist.Label]:
+    """The smear reviews or serum values of this result, oldest first."""
+    return [
+        label
+        for label in worklist.labels(db, item.answer["sample_id"], MAX_LABELS)
+        if item.number in label.runs
+    ]

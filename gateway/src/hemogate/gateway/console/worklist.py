@@ -1,6 +1,7 @@
 """The worklist page, and its forms: acknowledge a critical, enter a smear, resolve a hold."""
 
 import sqlite3
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,12 +16,17 @@ from hemogate.gateway.console.forms import read_form, text, whole_number
 from hemogate.gateway.console.items import Item
 from hemogate.gateway.intake.actions import MAX_NOTE_LENGTH
 from hemogate.gateway.store.worklist import QUEUES
-from hemogate.pipelines.cbc.analytes import ANALYTES
+from hemogate.pipelines.cbc import analytes as cbc
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.smear.messages import FINDINGS
+from hemogate.pipelines.thyroid import analytes as chemistry
 
 # A key for each finding, in order. The others move about the page.
 FINDING_KEYS = "1234567890qwetyuip"
+_ANALYTES: dict[str, Mapping[str, cbc.Analyte | chemistry.Analyte]] = {
+    "cbc": cbc.ANALYTES,
+    "chemistry": chemistry.ANALYTES,
+}
 
 
 def _value_rows(columns: list[Item]) -> list[dict[str, Any]]:
@@ -28,14 +34,20 @@ def _value_rows(columns: list[Item]) -> list[dict[str, Any]]:
     values = [item.answer.get("values") or {} for item in columns]
     flagged = [{flag.get("analyte"): flag for flag in reversed(item.reasons)} for item in columns]
     names = dict.fromkeys(name for each in values for name in each)
-    known = ANALYTES if columns[0].kind == "cbc" else {}
+    known = _ANALYTES.get(columns[0].kind, {})
     return [
         {
             "label": known[name].label if name in known else name,
             "unit": known[name].unit if name in known else "",
             "cells": [
-                {"value": own[name], "flag": flags.get(name)} if name in own else None
-                for own, flags in zip(values, flagged, strict=True)
+                {
+                    "value": own[name],
+                    "flag": flags.get(name),
+                    "bound": item.answer.get("bounds", {}).get(name, ""),
+                }
+                if name in own
+                else None
+                for item, own, flags in zip(columns, values, flagged, strict=True)
             ],
         }
         for name in [
@@ -51,7 +63,7 @@ def _detail(db: sqlite3.Connection, item: Item) -> Context:
         "earlier": earlier,
         "rows": _value_rows([item, *earlier]),
         "sent": items.sent(db, item),
-        "smears": items.smears(db, item),
+        "labels": items.labels(db, item),
         "findings": FINDINGS,
         "finding_keys": FINDING_KEYS,
         "note_length": MAX_NOTE_LENGTH,

@@ -5,6 +5,7 @@ whatever else happens to it, and then as a hold or a review unless that has been
 """
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,30 +17,35 @@ from hemogate.gateway.intake.entries import Entry, Outgoing
 QUEUES = ("critical", "hold", "review")
 CRITICAL, HOLD, REVIEW = range(3)
 _DECISIONS = {"hold": HOLD, "review": REVIEW}
+# The labels that settle a review, and what each is about.
+_MEASUREMENT_OF = {"smear": "cbc", "bilirubin-reference": "skin"}
 
-# A smear that names no result is about the latest count of its sample within this time before it. Sample
+# A label that names no result is about the latest run of its sample within this time before it. Sample
 # numbers recur daily, and a review left open is a smaller harm than the wrong one closed.
-SMEAR_SECONDS = 12 * 3600
-SMEAR_OF_PATIENT_SECONDS = 7 * 86400
+LABEL_SECONDS = 12 * 3600
+LABEL_OF_PATIENT_SECONDS = 7 * 86400
 # The microscope's clock may be this far behind the analyzer's.
 SKEW_SECONDS = 3600
 # Counts of one sample and one named patient this close together are reruns, and share their smear.
 RERUN_SECONDS = 4 * 3600
+# A new result is compared with this many of the labels that came before it under its sample id.
+EARLIER_LABELS = 8
 
 
-class Smeared(NamedTuple):
-    """A smear review, and the numbers of the counts that it is about."""
+class Label(NamedTuple):
+    """A smear review or a serum bilirubin, and the numbers of the measurements that it is about."""
 
+    kind: str
     runs: list[int]
     reviewer: str
     received_at: float
-    label: dict[str, Any]
+    sent: dict[str, Any]
 
 
 def note(db: sqlite3.Connection, entries: Sequence[Entry], results: Sequence[Outgoing]) -> None:
-    """Open the items of a batch that is already in the journal, and settle reviews that have a smear."""
+    """Open the items of a batch that is already in the journal, and settle reviews that have a label."""
     opened = []
-    samples = {entry.ref for entry in entries if entry.kind == "smear"}
+    samples = Counter(entry.ref for entry in entries if entry.kind in _MEASUREMENT_OF)
     for out in results:
         body, source = out.result.body, out.result.source
         decision, critical = _DECISIONS.get(body.get("decision", "")), body.get("critical") is True
@@ -49,49 +55,58 @@ def note(db: sqlite3.Connection, entries: Sequence[Entry], results: Sequence[Out
         if not (body.get("isolated") and source.message.simulated):
             opened.append((out.input_seq, CRITICAL if critical else decision, critical, decision))
             if decision == REVIEW:
-                samples.add(source.message.ref)
+                samples.setdefault(source.message.ref, 0)
     if opened:
         db.executemany("INSERT INTO worklist (input, queue, critical, decision) VALUES (?, ?, ?, ?)", opened)
-    for sample in samples:
-        for smear in smears(db, sample):
-            for item in smear.runs:
-                if db.execute(
-                    "SELECT 1 FROM worklist WHERE input = ? AND decision = ?", (item, REVIEW)
-                ).fetchone():
-                    settle(db, item, smear.reviewer, smear.received_at, None)
+    is_review = "SELECT 1 FROM worklist WHERE input = ? AND decision = ?"
+    for sample, new in samples.items():
+        for label in labels(db, sample, new + EARLIER_LABELS):
+            for item in label.runs:
+                if db.execute(is_review, (item, REVIEW)).fetchone():
+                    settle(db, item, label.reviewer, label.received_at, None)
 
 
-def smears(db: sqlite3.Connection, sample: str) -> Iterator[Smeared]:
-    """The smear reviews under a sample id that have found their count, in order of arrival."""
-    labels = db.execute(
-        """SELECT at, received_at, outcome, device, payload FROM inputs
-           WHERE ref = ? AND kind = 'smear' AND outcome != 'rejected' ORDER BY seq""",
-        (sample,),
+def labels(db: sqlite3.Connection, sample: str, most: int) -> Iterator[Label]:
+    """Those of the latest labels under a sample id that have found their measurement, in order of arrival."""
+    rows = db.execute(
+        """SELECT kind, iif(at, at, received_at), received_at, outcome, device, subject, payload FROM inputs
+           WHERE ref = ? AND kind IN ('smear', 'bilirubin-reference') AND outcome != 'rejected'
+           ORDER BY seq DESC LIMIT ?""",
+        (sample, most),
     ).fetchall()
-    for at, received_at, outcome, device, payload in labels:
-        label = json.decode(payload)
-        patient = (label.get("patient_id") or "").strip() or None
-        earliest = at - (SMEAR_OF_PATIENT_SECONDS if patient else SMEAR_SECONDS)
-        runs = db.execute(
-            """WITH named AS (
-                   SELECT seq, at, subject FROM inputs WHERE ref = ?1 AND kind = 'cbc' AND outcome = ?2
-                   AND iif(?3 IS NULL, at BETWEEN ?4 AND ?5 AND (?6 IS NULL OR subject = ?6), id = ?3)
-                   ORDER BY at DESC, seq DESC LIMIT 1)
-               SELECT run.seq FROM named CROSS JOIN inputs AS run INDEXED BY inputs_by_ref
-               WHERE ref = ?1 AND kind = 'cbc' AND outcome = ?2 AND run.at BETWEEN named.at - ?7 AND named.at
-               AND (run.seq = named.seq OR run.subject = named.subject)""",
-            (
-                sample,
-                outcome,
-                label.get("result_id") or None,
-                earliest,
-                at + SKEW_SECONDS,
-                patient,
-                RERUN_SECONDS,
-            ),
-        ).fetchall()
-        if runs:
-            yield Smeared([seq for (seq,) in runs], label.get("reviewer") or device, received_at, label)
+    for kind, at, received_at, outcome, device, patient, payload in reversed(rows):
+        sent = json.decode(payload)
+        # A clinician's verdict is not the serum test that the review asks for.
+        if kind == "bilirubin-reference" and sent.get("bilirubin") is None:
+            continue
+        same_sample = (sample, _MEASUREMENT_OF[kind], outcome)
+        if runs := _runs(db, same_sample, str(sent.get("result_id") or ""), at, patient):
+            yield Label(kind, runs, str(sent.get("reviewer") or device), received_at, sent)
+
+
+def _runs(
+    db: sqlite3.Connection, same_sample: tuple[str, str, str], result_id: str, at: float, patient: str | None
+) -> list[int]:
+    """The measurement that a label means, and its earlier runs."""
+    select = "SELECT seq, at, subject FROM inputs INDEXED BY inputs_by_ref WHERE ref = ? AND kind = ? AND outcome = ?"
+    if result_id:
+        named = db.execute(f"{select} AND id = ? ORDER BY at DESC", (*same_sample, result_id)).fetchone()
+    else:
+        earliest = at - (LABEL_OF_PATIENT_SECONDS if patient else LABEL_SECONDS)
+        named = db.execute(
+            f"{select} AND at BETWEEN ? AND ? AND subject IS coalesce(?, subject) ORDER BY at DESC LIMIT 1",
+            (*same_sample, earliest, at + SKEW_SECONDS, patient),
+        ).fetchone()
+    if named is None:
+        return []
+    number, measured_at, subject = named
+    if subject is None:
+        return [number]
+    reruns = db.execute(
+        f"{select} AND at BETWEEN ? AND ? AND subject = ?",
+        (*same_sample, measured_at - RERUN_SECONDS, measured_at, subject),
+    )
+    return [row[0] for row in reruns]
 
 
 def acknowledge(db: sqlite3.Connection, item: int, author: str, now: float, note: str) -> bool:
@@ -102,7 +117,7 @@ def acknowledge(db: sqlite3.Connection, item: int, author: str, now: float, note
 
 
 def settle(db: sqlite3.Connection, item: int, author: str, now: float, note: str | None) -> bool:
-    """End a hold or a review, with a note or else by a smear. False unless the item was waiting for this."""
+    """End a hold or a review, with a note or else by a label. False unless the item was waiting for this."""
     query = """UPDATE worklist SET settled_by = ?, settled_at = ?, settled_note = ?,
                queue = iif(queue = ?, queue, NULL)
                WHERE input = ? AND decision IS NOT NULL AND settled_at IS NULL"""
