@@ -127,9 +127,10 @@ def test_a_bare_differential_is_told_by_its_sum(files, row, form):
 def test_a_column_in_an_unstated_unit_has_no_value_that_is_trusted(files):
     # 900 per µL is a severe leukopenia, and a possible leukocytosis if it is read as 10^9/L.
     content = "id,wbc\n" + "1,6100\n" * 9 + "2,900\n"
-    assert files.messages(content)[-1]["units"] == {"wbc": "not stated"} and files.noted("--unit wbc=")
+    assert files.messages(content)[-1]["units"] == {"wbc": "not stated"} and files.noted("--unit wbc=/uL")
     assert files.column(content, "wbc", units={"wbc": "/uL"})[-1] == 0.9
     assert files.messages("id,plt\n" + "1,2.5\n" * 10)[0]["units"] == {"plt": "not stated"}
+    assert files.messages("PLT /mm3\n128\n")[0]["units"] == {"plt": "not /mm3"}
 
 
 @pytest.mark.parametrize(

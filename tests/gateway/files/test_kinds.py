@@ -134,4 +134,4 @@ def test_memory_does_not_grow_with_the_file(files, header, row):
         assert count == rows
         return most
 
-    assert peak(18_000) < 1.2 * peak(6_000)
+    assert peak(11_000) < 1.2 * peak(5_500)

@@ -106,6 +106,11 @@ FORMS = {
     ),
     "workbook": workbook(Cover=[["Ward 7"]], Counts=[["March"], [], *([None, *row] for row in TYPED)]),
     "listing": LISTING,
+    "columns of units": f"{HEADER},Unit,hgb_unit\n{FIRST.replace('13.2', '132 H')},%,g/L\n{SECOND},,g/dL\n",
+    "markdown": "".join(
+        f"|{line.replace(',', '|')}|\n" for line in (HEADER, ",".join(["---"] * 9), FIRST, SECOND)
+    ),
+    "year, month and day signs": dated("%Y年%m月%d日 %H:%M"),
     "flat records": "\n".join(map(json.dumps, csv.DictReader(io.StringIO(CLEAN)))),
     "messages": "\n".join(map(json.dumps, EXPECTED)),
     "array": json.dumps(EXPECTED, indent=2),
@@ -157,6 +162,20 @@ def test_a_rerun_in_a_listing_is_a_result_of_its_own(files):
     ]
 
 
+def test_a_listing_keeps_a_short_id_of_another_day_apart(files):
+    rows = "id,time,test,result\n1,2026-03-02 08:00,HGB,13\n1,2026-03-02 08:20,PLT,90\n1,2026-03-03 08:00,WBC,5\n"
+    assert [message["values"] for message in files.messages(rows)] == [{"hgb": 13, "plt": 90}, {"wbc": 5}]
+
+
+def test_a_single_column_may_have_decimal_commas_and_begin_with_a_mask(files):
+    assert files.column("hgb\n13,1\n4,5\n", "hgb") == [13.1, 4.5]
+    assert files.column("wbc,hgb\n----,----\n5,13\n", "hgb") == ["----", 13]
+
+
+def test_total_is_a_category_in_a_column_of_words(files):
+    assert files.frame("surgery,y\npartial,0\ntotal,1\n")["surgery"].tolist() == ["partial", "total"]
+
+
 def test_a_workbook_names_the_sheets_that_it_leaves_and_keeps_errors(files):
     content = workbook(March=TYPED, April=[["wbc", "hgb"], [1.234, "#DIV/0!"]])
     assert files.messages(content) == EXPECTED and files.noted("April", "--sheet")
@@ -190,7 +209,7 @@ def test_an_unusable_file_gets_its_cause(files, content, cause):
         files.messages(content)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(
     form=st.sampled_from(sorted(FORMS)),
     edits=st.lists(

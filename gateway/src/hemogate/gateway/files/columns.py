@@ -22,6 +22,16 @@ SPECIMENS = {
     "background": "blank",
 }
 
+# To suggest, and never to assume: each unit, and the size of the numbers that come in it.
+_LIKELY_UNITS = (
+    ("wbc plt rbc", "/uL", 1500, 1e8),
+    ("hgb mchc", "g/L", 30, 500),
+    ("hgb", "mmol/L", 3, 13),
+    ("hct", "L/L", 0, 1),
+    ("plt", "10^5/uL", 0, 5),
+    ("wbc plt", "10^3/uL", 0, 1000),
+)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -209,18 +219,29 @@ class _Survey:
         """Doubt a column that is in another unit on the whole, since its few possible values are wrong too."""
         if (analyte := ANALYTES.get(column.name)) is None:
             return column
-        values = [value * column.factor for value in self._values(column) if value]
-        impossible = sum(not analyte.lowest <= value <= analyte.highest for value in values)
-        doubtful = 4 * impossible > 3 * len(values)
-        if column.unit is None and len(values) >= 10:
-            # Platelets in lakhs, and hemoglobin in mmol/L, look like a ward in which everybody is ill alike.
+        if not (sent := [value for value in self._values(column) if value]):
+            return column
+        usual, name = median(sent), column.name
+        impossible = sum(not analyte.lowest <= value * column.factor <= analyte.highest for value in sent)
+        doubtful = 4 * impossible > 3 * len(sent)
+        # The other faults look like a ward in which everybody is ill alike.
+        if column.factor <= 1e-3 and usual < 1000:
+            # Thousands, under a header that says per µL.
+            doubtful |= name == "plt" or 2 * sum(value % 1 > 0 for value in sent) > len(sent)
+        if column.unit is None and len(sent) >= 10:
+            # Platelets in lakhs, and hemoglobin in mmol/L.
             hct = [value for value in self._values(found["hct"]) if value] if "hct" in found else []
-            doubtful |= column.name == "plt" and max(values) < 15 and median(values) < 5
-            doubtful |= column.name == "hgb" and bool(hct) and 4.3 < median(hct) / median(values) < 5.5
+            doubtful |= name == "plt" and max(sent) < 15 and usual < 5
+            doubtful |= name == "hgb" and bool(hct) and 4.3 < median(hct) / usual < 5.5
         if doubtful:
+            fitting = (
+                unit
+                for names, unit, least, most in _LIKELY_UNITS
+                if name in names.split() and least <= usual < most
+            )
             self._options.note(
-                f'{self._table.name}: "{column.header}" is about {median(values) / column.factor:g}, which cannot '
-                f"be {column.unit or analyte.unit}; give its unit with --unit {column.name}=UNIT"
+                f'{self._table.name}: "{column.header}" is about {usual:g}, which is not '
+                f"{column.unit or analyte.unit}; say what it is, as in --unit {name}={next(fitting, 'UNIT')}"
             )
         return replace(column, doubtful=doubtful)
 

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 from hemogate.pipelines.messages import UnusableInput
 
-_NUMERIC = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?!\d)\.?(?:[\sT,_]+(.+))?")
+_NUMERIC = re.compile(r"(\d{1,4})([./年-]) ?(\d{1,2})(?:\2|月) ?(\d{1,4})(?!\d)[.日]?(?:[\sT,_]+(.+))?")
 _CLOCK = re.compile(
     r"(\d{1,2})[:.h](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)? ?(z|utc|[+-][\d:]+)?"
 )

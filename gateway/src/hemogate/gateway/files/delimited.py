@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 
+from hemogate.gateway.files.numbers import is_number
 from hemogate.gateway.files.source import Source
 
 # A comma is last, since the other three leave it free to be a decimal mark.
@@ -15,6 +16,9 @@ _MAX_LINES_IN_A_CELL = 100
 def find_separator(source: Source) -> str:
     """The separator that cuts the most lines into the same number of cells."""
     head = [line for _, line in islice(source.lines(), 200) if line.strip()]
+    if "," not in head[0] and all(map(is_number, head[1:])):
+        # A single column, which may have decimal commas.
+        return "\t" if len(head) > 1 else max(_SEPARATORS, key=head[0].count)
 
     def agreeing_lines(separator: str) -> int:
         widths = Counter(len(_split(line, separator)) for line in head)

@@ -110,7 +110,7 @@ def _traffic_table(source: Source, options: ReadOptions) -> Table:
 
 @contextmanager
 def _open_table(source: Source, options: ReadOptions) -> Iterator[Table]:
-    table = reshaping.widen(_table_in(source, options), options)
+    table = reshaping.attach_units(reshaping.widen(_table_in(source, options), options))
     with ExitStack() as stack:
         if options.join is not None:
             other = stack.enter_context(open_source(options.join, options.encoding))

@@ -1,5 +1,6 @@
-"""One row per sample: from a listing with one row per test, or from two files that share an id."""
+"""A row per sample and a column per analyte: from a listing of tests, columns of units, or two files."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,10 +13,12 @@ from hemogate.gateway.files.names import FIELDS, LISTING, Heading, read_heading,
 from hemogate.gateway.files.numbers import is_missing, is_number
 from hemogate.gateway.files.options import ReadOptions
 from hemogate.gateway.files.table import Row, Table
-from hemogate.gateway.files.units import is_quantity
+from hemogate.gateway.files.units import is_quantity, looks_like_unit
 from hemogate.pipelines.messages import UnusableInput
 
 MAX_TESTS = 5000
+_TIME_OF_DAY = re.compile(r"T?\d{1,2}:\d\d.*|(?<=^\d{5})[.,]\d+|(?<=^\d{8})\d{4,6}$|^0[.,]\d+$|^\d{4}$")
+_UNIT_COLUMN = re.compile(r"(.*?)[\s_.-]*(?:units?|uom|einheit)(?:\.\d+)?", re.IGNORECASE)
 
 
 def widen(table: Table, options: ReadOptions) -> Table:
@@ -39,7 +42,7 @@ def widen(table: Table, options: ReadOptions) -> Table:
         in FIELDS | {"age_years"}
         and name != "alarms"
     }
-    # Each test of a sample may have its own time, so the time is part of the key only where there is no id.
+    # Each test of a sample may have its own time, and a short id recurs on other days: an id goes with its date.
     keys = [at for at, name in fields.items() if name in ("sample_id", "patient_id")]
     times = [at for at, name in fields.items() if name == "measured_at"]
     if (
@@ -59,7 +62,7 @@ def widen(table: Table, options: ReadOptions) -> Table:
         unit = "" if is_missing(unit) else unit
         if (heading := _heading(name, unit)) is None:
             return name, cell
-        return heading.name, f"{cell} {heading.unit}" if heading.unit and not is_missing(cell) else cell
+        return heading.name, _with_own_unit(cell, heading.unit or "")
 
     columns: dict[str, int] = {}
     for _, cells in table.rows():
@@ -70,7 +73,8 @@ def widen(table: Table, options: ReadOptions) -> Table:
 
     def key(cells: list[str]) -> str:
         numbered = not all(is_missing(cells[at]) for at in samples)
-        return "\0".join(cells[at].strip() for at in (keys if numbered else keys + times))
+        when = (_TIME_OF_DAY.sub("", cells[at]) if numbered else cells[at] for at in times)
+        return "\0".join(cell.strip() for cell in (*(cells[at] for at in keys), *when))
 
     def rows() -> Iterator[Row]:
         for group in _gather(
@@ -95,6 +99,48 @@ def widen(table: Table, options: ReadOptions) -> Table:
                 yield line, wide
 
     return replace(table, header=[*(table.header[at] for at in fields), *columns], rows=rows)
+
+
+def attach_units(table: Table) -> Table:
+    """Move the cells of a column of units, such as `hgb_unit` or a `Unit` after HGB, into their analyte's cells."""
+    analytes = {at: heading.name for at, title in enumerate(table.header) if (heading := _heading(title, ""))}
+    owners: dict[int, int] = {}
+    for at, title in enumerate(table.header):
+        if (named := _UNIT_COLUMN.fullmatch(title[:100])) and (heading := _heading(named[1], "")):
+            if heading.name in analytes.values():
+                owners[at] = next(other for other, name in analytes.items() if name == heading.name)
+        # A bare "Unit" may also be the ward.
+        elif (
+            named
+            and not named[1]
+            and at - 1 in analytes
+            and any(map(looks_like_unit, table.first_filled(at)))
+        ):
+            owners[at] = at - 1
+    if not owners:
+        return table
+
+    def rows() -> Iterator[Row]:
+        for line, cells in table.rows():
+            if isinstance(cells, list):
+                for at, owner in owners.items():
+                    cells[owner] = _with_own_unit(cells[owner], cells[at])
+                cells = [cell for at, cell in enumerate(cells) if at not in owners]
+            yield line, cells
+
+    return replace(
+        table, header=[title for at, title in enumerate(table.header) if at not in owners], rows=rows
+    )
+
+
+def _with_own_unit(cell: str, unit: str) -> str:
+    """A letter for high or low stays last."""
+    number, mark = re.split(r"(?=[\sHL*]*$)", cell.strip()[:200], maxsplit=1)
+    return (
+        f"{number} {unit.strip()}{mark and ' '}{mark.strip()}"
+        if number[-1:].isdigit() and not is_missing(unit)
+        else cell
+    )
 
 
 def _heading(test: str, unit: str) -> Heading | None:

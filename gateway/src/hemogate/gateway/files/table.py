@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice, pairwise
 
 from hemogate.gateway.files.names import LISTING, read_heading, squash, wavelength_of
@@ -48,8 +48,22 @@ class Table:
 
     def examples(self, index: int) -> list[str]:
         """Some filled cells of a column, however far down they are."""
-        further = (cell.strip() for cell in self.cells([index]) if not is_missing(cell))
-        return self.first_filled(index) or list(islice(further, 100))
+        return self.first_filled(index) or self._further_examples[index]
+
+    @cached_property
+    def _further_examples(self) -> dict[int, list[str]]:
+        """One pass serves all the columns that begin empty."""
+        found: dict[int, list[str]] = {at: [] for at in range(len(self.header)) if not self.first_filled(at)}
+        wanting = list(found)
+        for _, cells in self.rows():
+            for at in wanting if isinstance(cells, list) else ():
+                if cells[at] and not is_missing(cells[at]):
+                    found[at].append(cells[at].strip())
+                    if len(found[at]) == 100:
+                        wanting = [other for other in wanting if other != at]
+            if not wanting:
+                break
+        return found
 
 
 def known_names(cells: list[str]) -> int:
@@ -82,7 +96,7 @@ def find_table(name: str, grid: Grid, options: ReadOptions, semicolons: bool = F
     if at + 1 < len(top) and _is_units_row(header, top[at + 1][1]):
         start, units = top[at + 1]
         for index, (title, unit) in enumerate(zip(header, units, strict=False)):
-            if unit.strip(" -") and (read_heading(title) or looks_like_unit(unit)):
+            if unit.strip(" :-") and (read_heading(title) or looks_like_unit(unit)):
                 header[index] = f"{title} ({unit.strip(' []').removeprefix('(').removesuffix(')')})"
     for line, cells in top[:at]:
         if 2 * sum(map(is_number, cells)) > len(header):
@@ -95,6 +109,13 @@ def find_table(name: str, grid: Grid, options: ReadOptions, semicolons: bool = F
     narrowest = 2 if ragged else named
     noted: set[int] = set()
 
+    @cache
+    def is_category(index: int) -> bool:
+        """In a column of words, "total" or "average" is one more of them."""
+        own = ("".join(cells[index : index + 1]).strip() for line, cells in top if line > start)
+        words = any(cell.isalpha() and not (_SUMMARY.fullmatch(cell) or is_missing(cell)) for cell in own)
+        return words and not read_heading("".join(header[index : index + 1]))
+
     def rows() -> Iterator[Row]:
         for line, cells in grid():
             if line <= start or cells == titles:
@@ -102,7 +123,9 @@ def find_table(name: str, grid: Grid, options: ReadOptions, semicolons: bool = F
             first = cells[0].strip() or next((cell for cell in cells if cell.strip()), "")
             if not first:
                 continue
-            if _SUMMARY.fullmatch(first):
+            if _SUMMARY.fullmatch(first) and not is_category(
+                list(map(str.strip, cells)).index(first.strip())
+            ):
                 if line not in noted and len(noted) < 20 and len(cells) > 1:
                     noted.add(line)
                     options.note(f"{name}, line {line} ({first.strip()}) is a summary, and is not read")
@@ -129,16 +152,19 @@ def _header_position(top: list[list[str]]) -> int:
         return filled[at] > wide, known_names(cells), worded, -at
 
     # A header is above the numbers, so nothing past the first rows of them is a candidate.
-    numeric = [
+    numeric = (
         at
         for at, cells in enumerate(top)
         if filled[at] > wide and 2 * sum(map(is_number, cells)) > filled[at]
-    ]
-    return max(range(numeric[2] if len(numeric) > 2 else len(top)), key=merit)
+    )
+    return max(range(next(islice(numeric, 2, None), len(top))), key=merit)
 
 
 def _is_units_row(header: list[str], cells: list[str]) -> bool:
-    if {cell.strip() for cell in cells} - {""} == {"-"}:
+    # A dash for each column that has no unit, or the rule of a Markdown table.
+    if re.fullmatch(r"[|-]*", "|".join(cells).replace("--", "x")) or re.fullmatch(
+        r"(\|[ :-]+)+\|", "|".join(cells)
+    ):
         return True
     pairs = [(read_heading(title), cell.strip(" ()[]")) for title, cell in zip(header, cells, strict=False)]
     units = [
