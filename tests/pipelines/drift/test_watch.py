@@ -139,6 +139,15 @@ def test_one_patient_children_and_controls_raise_no_alarm(watched):
     assert "S699" in alarm["samples"] and "S799" not in alarm["samples"]
 
 
+def test_a_unit_whose_few_patients_keep_returning_is_watched():
+    def visits(start, end, factors=None):
+        return [counts(n, n + 1, factors, patient_id=f"P{n % 30}")[0] for n in range(start, end)]
+
+    site = Site(drift=SHORT)
+    assert not alarms(site.commit(visits(0, 800)))
+    assert alarms(site.commit(visits(800, 900, HGB_UP)))
+
+
 def test_a_list_that_lacks_its_start_says_so(watched):
     site = watched()
     site.commit(counts(500, 503, HGB_UP) + counts(503, 2700, age_years=2))

@@ -22,7 +22,7 @@ SUSPECT_FLAG = Flag("drift", "This analyzer has an open drift alarm", "note")
 # Stands in a list of samples for one whose patient was erased.
 ERASED = "(erased)"
 
-# A patient counts once among this many, so that reruns of one odd sample are no drift.
+# A patient counts once among this many results, so that reruns of one odd sample are no drift.
 _RECENT = 50
 # The ids of the latest samples are kept in pages, so that a commit rewrites few of them.
 _PAGE, _PAGES = 50, 40
@@ -122,10 +122,14 @@ class DriftWatch:
             cbc, values = item.message, trusted[item.id]
             age = nan if cbc.age_years is None else cbc.age_years
             patient = crc32((cbc.patient_id or cbc.sample_id).encode()) & 0xFFFF
-            if not values or age < youngest or patient in recent:
+            if not values or age < youngest:
                 continue
-            recent.append(patient)
+            # A repeat takes a place too, or a site with few patients would never count one again.
+            repeat = patient in recent
+            recent.append(-1 if repeat else patient)
             del recent[:-_RECENT]
+            if repeat:
+                continue
             row = [values.get(name, nan) for name in ANALYTES]
             row += age, _MALE[cbc.sex]
             if monitor.detectors is None:
