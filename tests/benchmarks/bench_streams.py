@@ -68,7 +68,7 @@ def regressors():
     what, ours = "MLP on 8,000 simulated rows", scored(LevenbergMarquardtMLP())
     plain = patch("hemogate.pipelines.thyroid.estimators.levenberg_marquardt", whole_jacobian)(ours)
     yield compared(what, ours, "scipy on the whole Jacobian", plain)
-    adam = MLPRegressor((8,), activation="tanh", max_iter=2000, random_state=0)
+    adam = MLPRegressor(hidden_layer_sizes=(8,), activation="tanh", max_iter=2000, random_state=0)
     yield compared(what, ours, "scikit-learn", scored(adam))
     yield compared("SVR on the same", scored(ReducedSVR()), "libsvm", scored(SVR(gamma=0.025)))
 

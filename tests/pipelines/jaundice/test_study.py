@@ -47,14 +47,17 @@ def test_a_visit_is_predicted_in_the_targets_unit_and_one_photograph_gets_a_wide
     assert "random_search_xgboost" in found.report_html()
 
 
-def test_neither_selection_nor_repeated_infants_find_skill_in_noise():
+@pytest.mark.parametrize(("jitter", "group"), [(0.01, "baby"), (0, None)])
+def test_neither_selection_nor_repeated_infants_find_skill_in_noise(jitter, group):
     random = np.random.default_rng(0)
     names = [f"f{number}" for number in range(40)]
     noise = pd.DataFrame(
-        random.normal(size=(60, 40)).repeat(3, axis=0) + random.normal(0, 0.01, (180, 40)), columns=names
+        random.normal(size=(60, 40)).repeat(3, axis=0) + random.normal(0, jitter, (180, 40)), columns=names
     )
     table = noise.assign(baby=np.arange(60).repeat(3), sick=random.integers(2, size=60).repeat(3))
-    found = study(StudyRequest(table, target="sick", features=names, group="baby"))
+    found = study(
+        StudyRequest(table.assign(sample_id=range(180)), target="sick", features=names, group=group)
+    )
     assert not found.skilful and found.candidates["spring_xgboost"]["auc"] < 0.65
 
 

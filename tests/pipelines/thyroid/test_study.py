@@ -37,7 +37,7 @@ def test_headers_with_units_and_censored_results_give_the_same_fit():
     clean = panels()[["alt", "ft4", "tsh"]]
     typed = pd.DataFrame(
         {
-            "ALT [U/L]": clean.alt,
+            "ALT（U/L）": clean.alt,
             "Free T4 (pmol/L)": clean.ft4 / 0.077687,
             "TSH": clean.tsh.astype(object).mask(clean.tsh < 0.2, "<0.2"),
         }
@@ -84,6 +84,7 @@ def test_repeats_of_a_patient_give_no_false_skill(ids):
 
 
 def test_on_nhanes_the_hormones_have_skill_and_the_liver_tests_have_none(public_data):
+    """This is the default split. docs/thyroid.md gives the spread over other splits."""
     file = public_data / "chemistry/nhanes_liver_thyroid.csv.gz"
     hormones, liver = (
         json.loads(hemogate("fit", "thyroid", file, "--features", names, "--json").stdout)

@@ -36,7 +36,10 @@ class Members:
         """Facts always stay: they are few, and the search's linear judge cannot see how age acts."""
         if name not in _SELECTORS:
             return np.ones(len(self._inputs), dtype=bool)
-        selector = _SELECTORS[name](random_state=self._seed).fit(self._scores, self._target, self._groups)
+        # Trees gain from colours that are redundant to a linear judge, so small subsets get no reward.
+        selector = _SELECTORS[name](penalty=0, random_state=self._seed).fit(
+            self._scores, self._target, self._groups
+        )
         return np.asarray(selector.get_support() | np.isin(self._inputs, FACTS))
 
     def _svr(self) -> Form:

@@ -36,8 +36,9 @@ def study(request: StudyRequest) -> Study:
     features, facts = choose_inputs(table, rows, target, request.features)
     readings, belongs = visits(table, rows, features, target.values)
     first = np.unique(belongs, return_index=True)[1][-len(readings) :]
-    group = request.group or next((name for name in ("patient_id", "sample_id") if name in table), None)
-    groups = patient_groups(table, group, matrix_of([*features, *facts], rows))
+    repeating = (name for name in ("patient_id", "sample_id") if name in table and not table[name].is_unique)
+    group = request.group or next(repeating, None)
+    groups = patient_groups(table if group else table[[]], group, matrix_of([*features, *facts], rows))
     threshold = None if target.factor is None else request.settings.jaundice.threshold_mg_dl
     labelled = Labelled(readings, target.values[first], groups[first], threshold)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -22,21 +23,23 @@ from hemogate.pipelines.study import numeric_columns, require_columns
 _LABELS = ("bilirubin", "jaundiced")
 
 
+def _features_or_fault(cell: object) -> dict[str, float] | str:
+    data = cell() if callable(cell) else cell
+    try:
+        return measure(data) if isinstance(data, bytes) else "missing"
+    except UnusablePhotograph as error:
+        return error.fault.replace("_", " ")
+
+
 def with_image_features(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Replace a column `image`, of files' bytes or of functions that return them. Also says what was unusable."""
     if "image" not in table or not any(isinstance(cell, bytes) or callable(cell) for cell in table["image"]):
         return table, []
-    faults: Counter[str] = Counter()
-
-    def features(cell: object) -> dict[str, float]:
-        data = cell() if callable(cell) else cell
-        try:
-            return measure(data) if isinstance(data, bytes) else {}
-        except UnusablePhotograph as error:
-            faults[error.fault.replace("_", " ")] += 1
-            return {}
-
-    measured = pd.DataFrame(list(map(features, table["image"])), index=table.index)
+    # Pillow decodes without the interpreter's lock.
+    with ThreadPoolExecutor(4) as pool:
+        outcomes = list(pool.map(_features_or_fault, table["image"]))
+    faults = Counter(each for each in outcomes if isinstance(each, str))
+    measured = pd.DataFrame([{} if isinstance(each, str) else each for each in outcomes], index=table.index)
     counts = ", ".join(f"{count} {fault}" for fault, count in faults.items())
     if measured.columns.empty:
         raise UnusableInput(f"no photograph can be used: {counts}")

@@ -12,5 +12,5 @@ def plain_unit(unit: str) -> str:
 @lru_cache(maxsize=4096)
 def name_and_unit(header: str) -> tuple[str, str]:
     """The name in lower case with underscores, and the unit in its brackets or an empty string."""
-    name, _, unit = header.replace("[", "(").partition("(")
+    name, _, unit = unicodedata.normalize("NFKC", header).replace("[", "(").partition("(")
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_"), plain_unit(unit.strip().rstrip(")]"))
