@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import re
 import time
 from collections import deque
@@ -19,14 +20,16 @@ log = logging.getLogger(__name__)
 _HTTP = re.compile(rb"(GET|HEAD|POST|PUT|OPTIONS) ")
 # A larger message is read away from the event loop.
 _INLINE_BYTES = 32 * 1024
+_READ_BYTES = 16 * 1024
 
 
-class Conversation(asyncio.Protocol):
+class Conversation(asyncio.BufferedProtocol):
     """It holds one message and one read at most: reading pauses while either side is behind."""
 
     def __init__(self, link: Link, translator: Translator, intake: Intake, timezone: tzinfo | None) -> None:
         # Set once the connection is gone and all that it brought is stored.
-        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.ended: asyncio.Future[None] = asyncio.Future()
+        self._loop = self.ended.get_loop()
         self.has_sent_a_message = False
         self._link = link
         self._translator = translator
@@ -36,6 +39,8 @@ class Conversation(asyncio.Protocol):
         self._work: deque[Steps] = deque()
         self._storing: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._deadline: float | None = None
+        self._buffer = memoryview(bytearray(_READ_BYTES))
         self._has_spoken = False
         self._can_write = True
         self._ending = False
@@ -45,7 +50,14 @@ class Conversation(asyncio.Protocol):
         if self._ending:
             transport.close()
 
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(bytes(self._buffer[:nbytes]))
+
     def data_received(self, data: bytes) -> None:
+        """A serial port calls this directly."""
         if self._ending:
             return
         if not self._has_spoken and _HTTP.match(data):
@@ -134,13 +146,19 @@ class Conversation(asyncio.Protocol):
             self._transport.abort()
 
     def _set_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
+        """A timer that is due too early is left to run, since a new one for each frame is costly."""
         seconds = None if self._work or self._ending else self._link.timeout_seconds
-        self._timer = (
-            None if seconds is None else asyncio.get_running_loop().call_later(seconds, self._expire)
-        )
+        self._deadline = None if seconds is None else self._loop.time() + seconds
+        if self._timer is not None and (self._ending or (self._deadline or math.inf) < self._timer.when()):
+            self._timer.cancel()
+            self._timer = None
+        if self._timer is None and self._deadline is not None:
+            self._timer = self._loop.call_at(self._deadline, self._check_deadline)
 
-    def _expire(self) -> None:
-        self._work.append(self._link.expire())
-        self._advance()
+    def _check_deadline(self) -> None:
+        self._timer = None
+        if self._deadline is not None and self._loop.time() < self._deadline:
+            self._timer = self._loop.call_at(self._deadline, self._check_deadline)
+        elif self._deadline is not None:
+            self._work.append(self._link.expire())
+            self._advance()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import tzinfo
 from importlib.util import find_spec
 from ipaddress import ip_address
+from typing import cast
 
 from hemogate.gateway.analyzers.astm_link import AstmLink
 from hemogate.gateway.analyzers.conversation import Conversation
@@ -140,7 +141,7 @@ class Port:
 
             bits, parity, stop = tuple(endpoint.format)
             await create_serial_connection(
-                loop, lambda: conversation, endpoint.host,
+                loop, lambda: cast(asyncio.Protocol, conversation), endpoint.host,
                 baudrate=endpoint.port, bytesize=int(bits), parity=parity, stopbits=int(stop), exclusive=True,
             )  # fmt: skip
         else:
