@@ -45,7 +45,8 @@ def test_units_and_spellings_of_numbers_give_the_same_count(message, rows):
 
 
 @pytest.mark.parametrize(
-    "unit", ["10\\S\\9/L", "10*3/uL^thousands per microliter^UCUM", "^10*9/L", "10^9/L^^ISO+"]
+    "unit",
+    ["10\\S\\9/L", "10*3/uL^thousands per microliter^UCUM", "^10*9/L", "1E03/mm3^1E03/mm3", "10^9/L^^ISO+"],
 )
 def test_an_hl7_unit_may_be_escaped_or_coded(unit):
     assert answers(oru(WBC=("6.1", unit)))[0]["values"] == NORMAL
@@ -302,6 +303,14 @@ def test_a_dxh_has_its_own_delimiters_shifted_fields_and_flags_in_values():
     )
     assert (sent["values"], sent["doubtful"]) == ({"wbc": 6.1, "hgb": 201, "neut_pct": 60}, ["wbc"])
     assert (sent["measured_at"], sent["age_years"]) == ("2027-01-02T07:55:00", 0.0082)
+
+
+def test_hl7_with_other_delimiters_a_joined_type_and_alarms_in_notes():
+    lines = oru(
+        extra=["NTE|1||Dr. Weber", "NTE|2||Blasts?"], WBC=("6100", "$10^0/uL"), PLT=("250", "$10^9/l")
+    )
+    (answer,) = answers(edited(edited(lines, "|^~", "|$~"), "ORU^R01", "ORU_R01"))
+    assert (answer["values"], [flag["rule"] for flag in answer["flags"]]) == (NORMAL, ["37"])
 
 
 def test_mindray_is_known_by_its_code_system():

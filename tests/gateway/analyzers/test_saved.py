@@ -25,7 +25,7 @@ def logged(data):
         ENQ + ACK + ACK.join(frames(astm())) + EOT,
         b"".join(frames(astm(), size=7)),
         FRAMED.replace(b"\r\n", b"\n").replace(b"\r", b"\n"),
-        FRAMED.replace(b"\r\n", b"\r").replace(b"\r", b"\r\n"),
+        FRAMED.replace(b"\r\n", b"\r").replace(b"\r", b"  \r\n"),
         b"".join([*frames(astm())[:5], DAMAGED, NAK, frames(astm())[5], *frames(astm())[5:]]),
         logged(frames(astm())),
         b"\xef\xbb\xbf" + text(astm()).replace(b"\r", b"\r\n\r\n"),

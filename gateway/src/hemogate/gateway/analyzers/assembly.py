@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from hemogate.gateway.analyzers.received import KEPT_BYTES, MAX_MESSAGE_BYTES, TOO_LARGE, Received
-from hemogate.gateway.analyzers.records import ASTM_HEADER, HL7_HEADER
+from hemogate.gateway.analyzers.records import ASTM_HEADER, HL7_HEADER, MAX_FIELD_LENGTH
 
 # Padding, a byte order mark, or the frame number that some loggers leave before a record.
 _BEFORE_A_RECORD = re.compile(rb"(?:\xef\xbb\xbf|[\x00-\x20])*(?:[0-7](?=[A-Z]\|))?")
@@ -85,7 +85,7 @@ class Assembler:
             yield from self._hand_over()
             self._patient, self._problem = patient if kind == b"O" else [], problem
             for shared in (header, *self._patient):
-                self._add(shared[:KEPT_BYTES])
+                self._add(shared[:MAX_FIELD_LENGTH])
         self._add(line)
         self._tube = tube
         if kind == b"P":

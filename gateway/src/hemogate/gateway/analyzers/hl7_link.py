@@ -64,7 +64,7 @@ def _answer(message: WireMessage | None, problem: str | None, now: datetime) -> 
     """In the sender's own delimiters and character set."""
     if message is None or message.protocol != "hl7":
         message = _UNKNOWN_SENDER
-    if (kind := message.text("MSH-9.1").upper()) == "ACK":
+    if (kind := message.kind) == "ACK":
         return b""
     marks = message.delimiters
     sent = [message.field("MSH", index) for index in range(19)]

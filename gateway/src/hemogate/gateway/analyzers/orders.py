@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hemogate.gateway.analyzers.records import Record, WireMessage
+from hemogate.gateway.analyzers.records import MAX_FIELD_LENGTH, Record, WireMessage
 
 _PATIENT = {"P", "PID"}
 LEVELS = _PATIENT | {"O", "SPM", "SAC", "ORC", "OBR"}
-# Of a record that many samples share, each keeps this much.
-_SHARED_BYTES = 2000
 
 
 @dataclass
@@ -48,9 +46,9 @@ def excerpt(orders: list[Order]) -> bytes:
     """A message of its own that holds just these orders, in the analyzer's bytes."""
     message = orders[0].message
     lines = {
-        place: message.lines[place][:_SHARED_BYTES] for order in orders for place in order.levels.values()
+        place: message.lines[place][:MAX_FIELD_LENGTH] for order in orders for place in order.levels.values()
     }
     lines |= {place: message.lines[place] for order in orders for place in order.rows}
     if message.protocol == "astm":
-        lines[len(message.lines) - 1] = message.lines[-1][:_SHARED_BYTES]
+        lines[len(message.lines) - 1] = message.lines[-1][:MAX_FIELD_LENGTH]
     return b"".join(lines[place] + b"\r" for place in sorted(lines))

@@ -146,6 +146,11 @@ class WireMessage:
         place = _position(position)
         return self.delimiters.text(self.first.get(place.record, []), place)
 
+    @property
+    def kind(self) -> str:
+        """HL7's message type. Some senders join it to the event, as ORU_R01."""
+        return self.text("MSH-9")[:3].upper()
+
     def field(self, record: str, index: int) -> str:
         """A field as it was sent, to be echoed in an answer."""
         return "".join(self.first.get(record, [])[index : index + 1])[:200]

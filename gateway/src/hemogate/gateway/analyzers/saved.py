@@ -22,7 +22,6 @@ _SPELLING = re.compile(rb"[<\[](%b)[>\]]" % b"|".join(_SPELLED))
 _HEADER = re.compile(
     rb"(?:^|[\x00-\x1f]|\xef\xbb\xbf) *(?:[0-7]?H[^\w\s]{2}[\\^!~&@`]{2}|(?:MSH|FHS|BHS)[^\w\s][\\^!~&@$]{2})"
 )
-_LINE_END = re.compile(rb"\r*\n")
 
 
 def is_saved_traffic(head: bytes) -> bool:
@@ -66,8 +65,7 @@ def _messages(file: IO[bytes]) -> Iterator[Received]:
             elif isinstance(token, Frame):
                 if latest is None:
                     yield from assembler.finish()
-                # An editor may have changed the line ends inside the frame.
-                frame = token if token.intact else token._replace(body=_LINE_END.sub(b"\r", token.body))
+                frame = token if token.intact else _with_plain_line_ends(token)
                 if damaged and damaged.body[:1] != frame.body[:1]:
                     yield from _feed_damaged(assembler, damaged)
                 damaged = None if frame.intact else frame
@@ -79,6 +77,11 @@ def _messages(file: IO[bytes]) -> Iterator[Received]:
     for received in assembler.finish():
         cut = not ends_a_line and _stops_short(received.data)
         yield received._replace(problem=CUT_OFF) if cut else received
+
+
+def _with_plain_line_ends(frame: Frame) -> Frame:
+    """Undo what an editor does to the lines inside a frame. The checksum tells whether that was all."""
+    return frame._replace(body=b"\r".join(filter(None, (line.rstrip() for line in frame.body.splitlines()))))
 
 
 def _feed_damaged(assembler: Assembler, frame: Frame) -> Iterator[Received]:

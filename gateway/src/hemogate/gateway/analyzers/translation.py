@@ -54,10 +54,10 @@ class Translator:
 
     def _deliveries(self, data: bytes, message: WireMessage, profile: Profile, now: float) -> list[Delivery]:
         if message.protocol == "hl7":
-            if (kind := message.text("MSH-9.1").upper()) in (*HL7_QUERIES, "ACK"):
+            if (kind := message.kind) in (*HL7_QUERIES, "ACK"):
                 return []
             if kind not in HL7_RESULTS:
-                raise Unreadable(f"the message type {kind[:20]!r} is not read; results come as ORU or OUL")
+                raise Unreadable(f"the message type {kind!r} is not read; results come as ORU or OUL")
         elif message.records[-1][0] != "L":
             raise Unreadable("the message was cut off before its L record")
         elif message.first.keys().isdisjoint("OR"):
