@@ -93,15 +93,16 @@ def plain_skin(data):
 
 
 def beside_photographs(broker, events, photograph):
-    """The latencies of blood counts while a camera sends a photograph every half second."""
+    """The latencies of blood counts while a camera sends a photograph half a second after each answer."""
     done, image = threading.Event(), base64.b64encode(photograph).decode()
     message = {"sample_id": "N", "measured_at": START.isoformat(), "simulated": True, "image": image}
     payload = json.dumps(message).encode()
 
     def camera():
-        with Client(broker.port, None) as client:
+        with Client(broker.port, "hemogate/main/out/jaundice/#") as client:
             while not done.wait(0.5):
                 client.send("skin", payload, f"camera-{client.sent}")
+                client.wait_for(client.sent)
 
     thread = threading.Thread(target=camera)
     thread.start()
@@ -128,7 +129,7 @@ def through_the_gateway(photograph):
             alone = np.percentile(latencies_ms(broker, counts[100:700], 100, "flags"), [50, 99])
             beside = np.percentile(beside_photographs(broker, counts[700:1300], photograph), [50, 99])
     yield (
-        "Blood count latency, p50 / p99, beside two 12-megapixel photographs a second",
+        "Blood count latency, p50 / p99, beside about two 12-megapixel photographs a second",
         "{:.1f} / {:.1f} ms".format(*beside),
         "without them: {:.1f} / {:.1f} ms".format(*alone),
         "",

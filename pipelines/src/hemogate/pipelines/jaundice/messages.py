@@ -1,10 +1,10 @@
 """The `skin` and `bilirubin-reference` payloads."""
 
-import base64
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct, structs
+from pybase64 import b64decode
 
 from hemogate.pipelines.jaundice.columns import FACTS, bilirubin_factor, column_of
 from hemogate.pipelines.messages import Identifier, Message, OptionalIdentifier, Sample
@@ -62,7 +62,7 @@ class Skin(Sample, kw_only=True):
         for image in images:
             try:
                 # A browser sends a data URL, whose base64 follows a comma.
-                features.append(dict(measure(base64.b64decode(image[image.find(",", 0, 100) + 1 :]))))
+                features.append(dict(measure(b64decode(image[image.find(",", 0, 100) + 1 :]))))
             except UnusablePhotograph as error:
                 problems.append(Problem(error.fault, str(error)))
             except ValueError:
