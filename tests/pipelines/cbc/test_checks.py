@@ -44,7 +44,7 @@ def test_units_are_resolved_per_analyte(name, unit, factor):
     [
         ({"hgb": 135}, {}), ({"hct": 0.42}, {}), ({"wbc": 6100}, {}), ({"plt": -5}, {}), ({"plt": "----"}, {}),
         ({"wbc": None}, {}), ({"hgb": 4}, {"hgb": "stone"}), ({"hgb": 14.1}, {"hgb": "g/l"}),
-        ({"hct": 4.23}, {}), ({"mcv": 60}, {}), ({"hgb": 8.75, "mchc": 20.7, "mch": 18.6}, {}),
+        ({"hct": 34, "mcv": 72.3, "mchc": 41.5}, {}), ({"hct": 4.23}, {}), ({"mcv": 60}, {}), ({"hgb": 8.75, "mchc": 20.7, "mch": 18.6}, {}),
         ({"wbc": 0.01, "rbc": 0, "hgb": 0, "hct": 0, "plt": 1}, {}),
     ],
 )  # fmt: skip

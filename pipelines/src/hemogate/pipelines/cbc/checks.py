@@ -17,6 +17,9 @@ _BACKGROUND = {"wbc": 0.5, "rbc": 0.1, "hgb": 0.6, "plt": 20.0}
 # No disease puts HGB, HCT and RBC this many times out of proportion; a wrong power of ten does.
 _UNIT_FAULT_RATIO = 5.0
 
+# Even spherocytes stay below this. Agglutination and lipemia go beyond it, with consistent arithmetic.
+_HIGHEST_TRUE_MCHC = 40.0
+
 _DIFFERENTIAL = [(f"{cell}_pct", f"{cell}_abs") for cell in WHITE_CELLS]
 _OTHER_SHARES = [(f"{cell}_pct", f"{cell}_abs", "wbc", 0.01) for cell in THREE_PART_CELLS]
 _OTHER_SHARES.append(("retic_pct", "retic_abs", "rbc", 10))
@@ -142,6 +145,11 @@ def _check_red_cells(checked: Checked, tolerance: float) -> None:
         _drop_unit_faults(checked)
         rbc, hgb, hct = get("rbc"), get("hgb"), get("hct")
     mcv, mch, mchc = get("mcv"), get("mch"), get("mchc")
+    if mchc and mchc > _HIGHEST_TRUE_MCHC:
+        message = f"No red cell holds MCHC {mchc:g} g/dL: something in the specimen disturbs HGB, RBC or HCT"
+        checked.flags.append(
+            Flag("check.interference.mchc", message, "hold", "mchc", mchc, _HIGHEST_TRUE_MCHC)
+        )
     if hct and rbc and mcv:
         _compare(checked, "hct", hct, rbc * mcv / 10, "RBC × MCV", tolerance)
     if mch and hgb and rbc:

@@ -59,8 +59,9 @@ class Steps:
 
     def log_odds(self, coefficients: Floats) -> Floats:
         """Each row's sum over its steps. Slot 0 holds the intercept, and other first slots nothing."""
-        table = np.concatenate([np.cumsum(part) for part in np.split(coefficients, self.starts[1:-1])])
-        sums: Floats = table[self.codes].sum(axis=1)
+        sums = np.zeros(len(self.codes))
+        for j in np.unique(self.variables[coefficients != 0]):
+            sums += np.cumsum(coefficients * (self.variables == j)).take(self.codes[:, j])
         return sums
 
     def shares(self) -> Floats:

@@ -22,8 +22,6 @@ from hemogate.pipelines.smear.solver import largest_penalty
 # Steps are neighbours within this distance in the log odds of their percentiles: about 1 point at the 2.5th
 # percentile, and 10 at the median.
 _NEIGHBOURHOOD = 0.4
-# By about this much a searched cutoff flatters the log likelihood of its own training rows.
-_OPTIMISM = 4.0
 # A model of a few cutoffs may explain this much less than one of many steps, and still be preferred.
 _PRICE_OF_BREVITY = 0.05
 
@@ -84,7 +82,7 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         n_cutoffs: int = 100,
         n_halves: int = 100,
-        n_penalties: int = 20,
+        n_penalties: int = 10,
         noise_multiple: float = 2.0,
         min_stability: float = 0.6,
         min_deviance: float = 13.0,
@@ -163,15 +161,9 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "cutoffs": StepModel.of(fit.coefficients[0], few, medians, gappy),
             "graded": StepModel.of(mean[0] + offset, many, medians, gappy),
         }
-        graded_gain = y @ unseen - np.logaddexp(0, unseen).sum() - fit.log_likelihood + _OPTIMISM * len(few)
-        self.chosen_ = self.predictor
-        if self.predictor == "auto":
-            explained = fit.log_likelihood - refiner.fit([]).log_likelihood
-            self.chosen_ = (
-                "graded" if graded_gain > max(_OPTIMISM, _PRICE_OF_BREVITY * explained) else "cutoffs"
-            )
+        self.chosen_ = self._choose(y, unseen, fit, refiner) if self.predictor == "auto" else self.predictor
         self.training_log_odds_ = unseen if self.chosen_ == "graded" else fit.log_odds
-        strongest = np.argsort(-(fit.coefficients**2 / np.diag(fit.covariance))[1:])
+        strongest = np.argsort(-fit.evidence)
         self.cutoffs_ = [
             self._describe(fit, index, refiner, X[:, fit.terms[index].variable], steps, selections)
             for index in strongest
@@ -191,6 +183,14 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         above = self.decision_function(X) > 0
         return self.classes_[above.astype(int)]
+
+    def _choose(self, y: Floats, unseen: Floats, fit: Fit, refiner: Refiner) -> str:
+        """A searched cutoff flatters its training rows: a weak one by what it had to gain to enter."""
+        price = self.min_deviance / 2
+        flattery = np.sum(1 + price / np.maximum(fit.evidence / (3 * self.min_deviance), 1))
+        gain = y @ unseen - np.logaddexp(0, unseen).sum() - (fit.log_likelihood - flattery)
+        explained = fit.log_likelihood - refiner.fit([]).log_likelihood
+        return "graded" if gain > max(price, _PRICE_OF_BREVITY * explained) else "cutoffs"
 
     def _select(self, steps: Steps, y: Floats, halves: list[Ints]) -> stability.Selections:
         # A step's penalty follows its spread. With equal penalties those in the tails would hardly ever enter.

@@ -8,7 +8,7 @@ from scipy.special import expit, xlogy
 
 from hemogate.pipelines.numerics import Bools, Floats, Ints
 from hemogate.pipelines.smear.grid import Steps
-from hemogate.pipelines.smear.solver import step_sums
+from hemogate.pipelines.smear.kernels import step_sums
 
 # A normal prior with an SD of 3 on each log odds ratio, which keeps separable data finite.
 _RIDGE = 1 / 9
@@ -36,6 +36,11 @@ class Fit:
     @property
     def log_odds(self) -> Floats:
         return self.coefficients @ self.columns
+
+    @property
+    def evidence(self) -> Floats:
+        """Each term's Wald statistic."""
+        return (self.coefficients**2 / np.diag(self.covariance))[1:]
 
 
 def _shift_gain(rows: Floats, observed: Floats, expected: Floats, variance: Floats) -> Floats:
@@ -187,8 +192,7 @@ class Refiner:
 
     def _prune(self, fit: Fit) -> Fit:
         while fit.terms:
-            wald = fit.coefficients[1:] ** 2 / np.diag(fit.covariance)[1:]
-            smaller = self.without(fit, int(wald.argmin()))
+            smaller = self.without(fit, int(fit.evidence.argmin()))
             if self._worth(smaller) < self._worth(fit):
                 break
             fit = smaller
