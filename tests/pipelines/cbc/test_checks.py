@@ -30,6 +30,7 @@ def test_units_are_converted_before_limits_apply():
     ("name", "unit", "factor"),
     [
         *(("wbc", unit, 1) for unit in ("10*3/uL", "10E3/µL", "K/uL", "x10^9/L", "G/l", "10³/mm³", "/nl")),
+        ("wbc", "1E03/mm3", 1), ("rbc", "1E12/L", 1), ("plt", "10E+09/L", 1),
         ("wbc", "10*2/uL", 0.1), ("wbc", "/µL", 0.001), ("wbc", "10/uL", 0.01), ("plt", "10*4/uL", 10),
         ("rbc", "10*4/uL", 0.01), ("rbc", "T/l", 1), ("hgb", "g/l", 0.1), ("hgb", "mmol/L", 1.611),
         ("hct", "L/L", 100), ("mch", "fmol", 16.11), ("mcv", "um3", 1), ("hgb", "fL", None),
@@ -44,7 +45,8 @@ def test_units_are_resolved_per_analyte(name, unit, factor):
     [
         ({"hgb": 135}, {}), ({"hct": 0.42}, {}), ({"wbc": 6100}, {}), ({"plt": -5}, {}), ({"plt": "----"}, {}),
         ({"wbc": None}, {}), ({"hgb": 4}, {"hgb": "stone"}), ({"hgb": 14.1}, {"hgb": "g/l"}),
-        ({"hct": 34, "mcv": 72.3, "mchc": 41.5}, {}), ({"hct": 4.23}, {}), ({"mcv": 60}, {}), ({"hgb": 8.75, "mchc": 20.7, "mch": 18.6}, {}),
+        ({"hct": 34, "mcv": 72.3, "mchc": 41.5}, {}),
+        ({"hct": 4.23}, {}), ({"mcv": 60}, {}), ({"hgb": 8.75, "mchc": 20.7, "mch": 18.6}, {}),
         ({"wbc": 0.01, "rbc": 0, "hgb": 0, "hct": 0, "plt": 1}, {}),
     ],
 )  # fmt: skip

@@ -84,9 +84,9 @@ def _findings(levels: dict[str, float], random: Random) -> list[str]:
     lymphocytes = levels["wbc"] * levels["lymph"] / sum(levels[cell] for cell in _CELL_SHARES)
     chances = {
         "blasts": 0.8 if lymphocytes > 15 else 0,
-        "immature_granulocytes": 0.75 if levels["wbc"] > 24 else 0.003,
-        "rbc_morphology": 0.8 if levels["rdw"] > 20.5 else 0.005,
-        "giant_platelets": 0.7 if levels["plt"] < 35 else 0.002,
+        "immature_granulocytes": 0.75 if levels["wbc"] > 21 else 0.001,
+        "rbc_morphology": 0.8 if levels["rdw"] > 19.5 else 0.002,
+        "giant_platelets": 0.7 if levels["plt"] < 35 else 0.001,
     }
     return [finding for finding, chance in chances.items() if random.random() < chance]
 

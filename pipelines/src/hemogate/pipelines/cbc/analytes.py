@@ -65,7 +65,7 @@ def unit_factor(name: str, unit: str) -> float | None:
     """What to multiply by to reach the contract's unit; None if this analyte has no such unit."""
     spelled = re.sub(r"10(?=[⁰¹²³⁴-⁹])", "10^", unit)
     spelled = unicodedata.normalize("NFKC", spelled).lower().replace(" ", "").replace("μ", "u")
-    spelled = re.sub(r"^[x×*]?10(?:\*\*|[*^e])\+?", "10^", spelled)
+    spelled = re.sub(r"^[x×*]?(?:10(?:\*\*|[*^e])|1e)\+?0*(?=\d)", "10^", spelled)
     spelled = re.sub(r"/(mm\^?3|cmm|cumm|mcl)$", "/ul", spelled)
     spelled = spelled.replace("1000/", "10^3/").replace("10/", "10^1/")
     return ANALYTES[name].factors.get(spelled)
