@@ -51,6 +51,8 @@ from hemogate.pipelines.messages import UnusableInput
         ("wbc", "６.１", "wbc", 6.1),
         ("wbc", "6.1 H", "wbc", 6.1),
         ("wbc", "6.1 10^9/L", "wbc", 6.1),
+        ("wbc", "6.1E+03 /uL", "wbc", 6.1),
+        ("IG#(10/UL%)", "12", "ig_abs", 0.12),
         ("wbc", "++++", "wbc", "++++"),
         ("wbc", "----", "wbc", "----"),
         ("wbc", "inf", "wbc", "inf"),

@@ -1,6 +1,7 @@
 """What an analyzer's export says about its own results: alarms, errors and marks of doubt."""
 
 import re
+import unicodedata
 from typing import Any
 
 from hemogate.gateway.analyzers.profile import Profile
@@ -24,6 +25,7 @@ class Marks:
         self._named = Remembered(profile.name_alarm)
         self._listed = columns["alarms"].index if "alarms" in columns else None
         self._alarms, self._marks = {}, {}
+        header = [unicodedata.normalize("NFKC", title) for title in header]
         for index, title in enumerate(header):
             if message := _MESSAGE.fullmatch(title):
                 self._alarms[index] = message[1]

@@ -62,7 +62,7 @@ class Heading(NamedTuple):
 
 def wavelength_of(header: str) -> str | None:
     """The header as a plain number, if it is one in the range of wavelengths."""
-    found = _WAVELENGTH.fullmatch(header.strip())
+    found = _WAVELENGTH.fullmatch(unicodedata.normalize("NFKC", header).strip())
     if found is None:
         return None
     number = found[1].replace(",", ".")
@@ -124,7 +124,8 @@ def _qualified(name: str, rest: str, remarks: list[str]) -> Heading | None:
     unit = None
     for text in filter(None, (rest, *remarks)):
         if factor_of(with_unit(name, text).name, text):
-            unit = text
+            # Of two units, the first is the header's own, and the second is from a row below it.
+            unit = unit if unit and factor_of(with_unit(name, unit).name, unit) else text
         elif (again := _quantity(text) or _quantity(f"{name} {text}")) and again.startswith(name):
             name = again
         elif name == "rdw" and factor_of("rdw_sd", text):

@@ -53,7 +53,7 @@ def factor_of(name: str, unit: str) -> float | None:
         factor = factor_of(name, scaled[2])
         return factor and factor * 10.0 ** int(scaled[1])
     # Micro is the one prefix that an encoding can lose. Sysmex XS exports have "10/uL%" for some counts.
-    unit = re.sub(r"/[\ufffd?](?=[lL])", "/u", unit).replace("/uL%", "/uL")
+    unit = re.sub(r"(?i)/[\ufffd?u]l%?$", "/uL", unit)
     unit = re.sub(r"(?i) ?cells? ?(?=/)| per ", lambda found: "/" * ("per" in found[0].lower()), unit)
     amount, per, volume = unit.partition("/")
     unit = _AMOUNTS.get(amount.strip().lower().removesuffix("s"), amount) + per + volume
