@@ -1,6 +1,6 @@
 """The dialysis figures: `python -m tests.benchmarks.study_hct simulated [SEED [LINES]]`, or `real`.
 
-`simulated` calibrates on one simulated site, then runs whole treatments of other lines through the engine.
+`simulated` calibrates on one simulated site, then runs whole treatments of other lines through the pipeline.
 `real` needs HEMOGATE_TEST_DATA.
 """
 
@@ -11,22 +11,43 @@ from pathlib import Path
 
 import numpy as np
 
+from hemogate.pipelines.hct.messages import Spectrum, TreatmentEvent
+from hemogate.pipelines.hct.pipeline import HctPipeline
+from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.hct.study import study
+from hemogate.pipelines.messages import Input
+from hemogate.pipelines.state import State
 from hemogate.pipelines.study import StudyRequest
+from hemogate.simulators.blood_optics import START_NM, STEP_NM
+from hemogate.simulators.dialysis import DURATION_SECONDS
 from hemogate.simulators.events import Scenario
 from hemogate.simulators.spectrum import Session
-from tests.support.dialysis import calibrated_site, real_spectra, run
+from tests.support.dialysis import Run, calibrated_site, real_spectra
 from tests.support.site import START
 
 VOLUME_ALARMS = ("hct_limit", "rbv_low", "rbv_falling")
 
 
-def simulated(seed=100, lines=150):
+def follow(session, models):
+    """A frame a second, straight into the pipeline: the store and JSON would triple the time."""
+    course, seconds = session.course, np.arange(DURATION_SECONDS, dtype=float)
+    limits = {"hct_limit": course.hct_limit, "rbv_limit": course.rbv_limit}
+    grid = {"treatment_id": "T", "measured_at": START, "start_nm": START_NM, "step_nm": STEP_NM}
+    start = TreatmentEvent(treatment_id="T", at=START, event="start", **limits)
+    pipeline, state, answers = HctPipeline(HctSettings()), State(), []
+    list(pipeline.process([Input("start", "line", 0, 0, start)], state, models))
+    for minute in seconds.reshape(-1, 60):
+        frames = zip(minute.tolist(), course.absorbance(minute).tolist(), strict=True)
+        batch = [Input(str(at), "line", at, at, Spectrum(absorbance=row, **grid)) for at, row in frames]
+        answers += [result.body for result in pipeline.process(batch, state, models) if result.kind == "hct"]
+    return Run(seconds, answers, [], course)
+
+
+def simulated(seed=100, lines=120):
     """One treatment on each line, with faults, and with no reference: the lines get no offset."""
-    site, seen, counts = calibrated_site(), defaultdict(list), Counter()
+    models, seen, counts = calibrated_site().engine.models.models, defaultdict(list), Counter()
     for line in range(int(lines)):
-        each = run(site, Session(Scenario(START, int(seed), faults=True), line, 0), drawn_at=())
-        site.db.executescript("DELETE FROM inputs; DELETE FROM results")
+        each = follow(Session(Scenario(START, int(seed), faults=True), line, 0), models)
         course, errors = each.course, each.hct_errors()
         numbered, has_rbv = ~np.isnan(errors), ~np.isnan(each.column("rbv"))
         blank = course.has_air(each.seconds) | (each.seconds <= course.blood_arrives)
@@ -64,7 +85,9 @@ def real():
     samples = train.groupby(["hb_g_dl", "glucose", "cholesterol"]).ngroup()
     truth = test["hb_g_dl"].to_numpy()
     for group in ("sample", None):
-        fitted = study(StudyRequest(train.assign(sample=samples), target="hb_g_dl", group=group, test=test))
+        fitted = study(
+            StudyRequest(train.copy().assign(sample=samples), target="hb_g_dl", group=group, test=test)
+        )
         print(f"--group {group}:", {name: round(row["rmse"], 3) for name, row in fitted.candidates.items()})
         for name, rows in (("test", truth > 0), ("below the training range", truth < train["hb_g_dl"].min())):
             prediction, low, high, familiar = fitted.predictions[rows].to_numpy(float).T

@@ -58,9 +58,9 @@ class Run:
         return next(iter(self.seconds[course.rbv(self.seconds) <= limit]), None)
 
 
-def run(site, session, every_seconds=1, **options):
+def run(site, session, every_seconds):
     frames_at, results = range(0, DURATION_SECONDS, every_seconds), []
-    events = session.events(frames_at, **options)
+    events = session.events(frames_at)
     while batch := list(islice(events, 1000)):
         results += site.commit(batch)
     answers = [result for result in results if "quality" in result]
