@@ -74,7 +74,9 @@ def test_few_or_many_rows_and_channels_give_an_honest_interval(rows, channels):
     step = 24 // channels
     model = clone(SpectralRegressor()).fit(spectra[:, ::step], hct)
     low, high = model.predict_interval(others[:, ::step]).T
-    assert rmse(model.predict(others[:, ::step]), truth) < (0.6 if rows < 20 else 0.3)  # the references alone give 0.2
+    assert rmse(model.predict(others[:, ::step]), truth) < (
+        0.6 if rows < 20 else 0.3
+    )  # the references alone give 0.2
     assert np.mean((low <= truth) & (truth <= high)) > 0.9 and np.mean(high - low) < 2.5
     assert model.is_familiar(others[:, ::step]).mean() > 0.98
 

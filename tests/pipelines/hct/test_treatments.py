@@ -132,6 +132,14 @@ def test_a_clock_that_jumps_costs_neither_the_baseline_nor_the_limits(line, erro
     assert last["rbv"] == pytest.approx(100 * 30 / 33, abs=1)
 
 
+@pytest.mark.parametrize("tick_seconds", [60, 10_000])
+def test_a_coarse_or_stuck_clock_delays_no_alarm(line, tick_seconds):
+    line.tell(0, "start", hct_limit=32)
+    frames = [line.frame(s, 30 if s < 130 else 33, clock_error=-(s % tick_seconds)) for s in range(137)]
+    last = [result for result in line.site.commit(frames) if "quality" in result][-1]
+    assert (last["rbv"], last["alarms"]) == (pytest.approx(100 * 30 / 33, abs=1), ["hct_limit"])
+
+
 def test_a_new_patient_starts_afresh_and_a_straggler_does_not_disturb_them(line, site):
     line.tell(0, "start", hct_limit=25)
     line.flow(range(100))

@@ -8,6 +8,7 @@ from hemogate.pipelines.hct.records import Treatment
 ABANDONED_SECONDS = 2 * 3600
 # Nothing but late frames for this long, and this many, means that the clock was set back.
 _SET_BACK_SECONDS, _SET_BACK_FRAMES = 15, 5
+_MAX_UNSTAMPED_STEP_SECONDS = 5.0
 
 
 def advance(treatment: Treatment, at: float, received_at: float) -> float | Literal["late", "another"]:
@@ -25,6 +26,12 @@ def advance(treatment: Treatment, at: float, received_at: float) -> float | Lite
             treatment.late_run = since, frames + 1
             return "late"
         step = received_at - since
+    elif step == 0:
+        # The device's clock is stuck, or coarser than its frames. Alarms must not wait for it.
+        step = min(waited, _MAX_UNSTAMPED_STEP_SECONDS)
+    else:
+        step = max(step - treatment.unstamped_seconds, 0.0)
+    treatment.unstamped_seconds = treatment.unstamped_seconds + step if at == treatment.last_at else 0.0
     treatment.last_at, treatment.late_run = at, None
     treatment.elapsed += step
     return step

@@ -81,6 +81,8 @@ class Treatment(Struct, kw_only=True, array_like=True):
     poor_seconds: float = 0.0
     # Times of references that a nearer frame may yet arrive for.
     awaited: list[float] = []
+    # Time counted by the gateway's clock since the device's last moved.
+    unstamped_seconds: float = 0.0
 
     @property
     def key(self) -> str:
