@@ -75,6 +75,8 @@ class State:
         self._storage = storage
         self._rows: dict[str, dict[str, Any]] = {}
         self._answers: dict[str, list[Result]] = {}
+        # The caller of `Pipeline.process` adds each result as it is yielded, so that `recall` can see it.
+        self.yielded: list[Result] = []
         self.changes: dict[tuple[str, str], Change] = {}
 
     def load(self, table: Table[T], keys: Iterable[str]) -> dict[str, T | None]:
@@ -88,7 +90,8 @@ class State:
         return rows
 
     def get(self, table: Table[T], key: str) -> T | None:
-        return self.load(table, (key,))[key]
+        rows: dict[str, T | None] | None = self._rows.get(table.name)
+        return (rows if rows and key in rows else self.load(table, (key,)))[key]
 
     def put(
         self,
@@ -120,13 +123,12 @@ class State:
         if count:
             self.put(EXAMPLES, model, (self.get(EXAMPLES, model) or 0) + count)
 
-    def note(self, result: Result) -> None:
-        """Let `recall` see an answer of this batch. The caller of `Pipeline.process` does this."""
-        if result.source is not None and result.body["id"] == result.source.id:
-            self._answers.setdefault(result.source.message.ref, []).append(result)
-
     def recall(self, kind: type[M], ref: str, start: float = -inf, end: float = inf) -> list[Earlier[M]]:
         """Answered inputs about one sample or treatment, timed within `start..end`, in arrival order."""
+        for result in self.yielded:
+            if result.source is not None and result.body["id"] == result.source.id:
+                self._answers.setdefault(result.source.message.ref, []).append(result)
+        self.yielded.clear()
         found = [] if self._storage is None else self._storage.recall(kind, ref, start, end)
         for result in self._answers.get(ref, ()):
             source: Any = result.source

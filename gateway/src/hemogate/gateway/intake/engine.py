@@ -148,7 +148,7 @@ def _run(pipeline: Pipeline, entries: list[Entry], state: State, models: Models)
             result.body["simulated"] = True
         if entry.outcome == "isolated":
             result.body["isolated"] = True
-        state.note(result)
+        state.yielded.append(result)
         results.append(Outgoing(result, _encode(result.body), entry.seq))
     return results
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from itertools import chain
 
 from hemogate.gateway.intake.entries import Entry, Outgoing
 
@@ -30,33 +31,32 @@ def next_input(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT coalesce(max(seq), 0) + 1 FROM inputs").fetchone()[0])
 
 
+def _insert(db: sqlite3.Connection, target: str, rows: Sequence[tuple[object, ...]]) -> None:
+    """Many rows to a statement, which costs about a third less than one to each."""
+    if not rows:
+        return
+    # OR FAIL spares SQLite a journal per statement. The caller's transaction is rolled back anyway.
+    statement, row = f"INSERT OR FAIL INTO {target} VALUES ", f"({','.join('?' * len(rows[0]))})"
+    whole = len(rows) - len(rows) % _ROWS_PER_QUERY
+    groups = (rows[start : start + _ROWS_PER_QUERY] for start in range(0, whole, _ROWS_PER_QUERY))
+    if whole:
+        db.executemany(
+            statement + ",".join([row] * _ROWS_PER_QUERY), (list(chain(*group)) for group in groups)
+        )
+    db.executemany(statement + row, rows[whole:])
+
+
 def add_inputs(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
-    db.executemany(
-        "INSERT INTO inputs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [
-            (
-                e.seq,
-                e.id,
-                e.kind,
-                e.device,
-                e.ref,
-                e.at,
-                e.subject,
-                e.received_at,
-                e.outcome,
-                e.payload,
-                e.raw,
-            )
-            for e in entries
-        ],
-    )
+    rows = [
+        (e.seq, e.id, e.kind, e.device, e.ref, e.at, e.subject, e.received_at, e.outcome, e.payload, e.raw)
+        for e in entries
+    ]
+    _insert(db, "inputs", rows)
 
 
 def add_results(db: sqlite3.Connection, results: Sequence[Outgoing], now: float) -> None:
-    db.executemany(
-        "INSERT INTO results (input, kind, device, made_at, payload) VALUES (?, ?, ?, ?, ?)",
-        [(out.input_seq, out.result.kind, out.result.device, now, out.payload) for out in results],
-    )
+    rows = [(out.input_seq, out.result.kind, out.result.device, now, out.payload) for out in results]
+    _insert(db, "results (input, kind, device, made_at, payload)", rows)
 
 
 def answer_to(db: sqlite3.Connection, input_seq: int) -> bytes | None:
