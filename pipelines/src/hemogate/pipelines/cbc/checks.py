@@ -20,6 +20,7 @@ _UNIT_FAULT_RATIO = 5.0
 # Even spherocytes stay below this. Agglutination and lipemia go beyond it, with consistent arithmetic.
 _HIGHEST_TRUE_MCHC = 40.0
 
+_POSSIBLE = {name: (float(each.lowest), float(each.highest)) for name, each in ANALYTES.items()}
 _DIFFERENTIAL = [(f"{cell}_pct", f"{cell}_abs") for cell in WHITE_CELLS]
 _OTHER_SHARES = [(f"{cell}_pct", f"{cell}_abs", "wbc", 0.01) for cell in THREE_PART_CELLS]
 _OTHER_SHARES.append(("retic_pct", "retic_abs", "rbc", 10))
@@ -40,7 +41,7 @@ class Checked:
 
 
 def check(cbc: Cbc, tolerance: float) -> Checked:
-    checked = _convert(cbc)
+    checked = Checked(dict(cbc.values), dict(cbc.values)) if _is_plain(cbc) else _convert(cbc)  # type: ignore[arg-type]
     if not checked.values:
         checked.flags.append(Flag("check.no_values", "No known analyte was sent", "hold"))
     elif _is_background(checked.values):
@@ -70,6 +71,20 @@ def _derive_counts(checked: Checked) -> None:
     for share, count, whole, factor in _OTHER_SHARES:
         if share in trusted and whole in trusted and count not in checked.values:
             trusted[count] = round(factor * trusted[share] * trusted[whole], 3)
+
+
+def _is_plain(cbc: Cbc) -> bool:
+    """Whether there is nothing to convert: possible numbers under the contract's names and units."""
+    if cbc.units:
+        return False
+    try:
+        for name, value in cbc.values.items():
+            lowest, highest = _POSSIBLE[name]
+            if not lowest <= value <= highest:  # type: ignore[operator]
+                return False
+    except (KeyError, TypeError):
+        return False
+    return True
 
 
 def _convert(cbc: Cbc) -> Checked:

@@ -1,6 +1,6 @@
 """A blood count's path: checks, drift, critical values, rules, the smear model, the audit and the risk score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from hemogate.pipelines.cbc.checks import Checked, check
@@ -51,7 +51,7 @@ class CbcPipeline(Pipeline):
         }
         watched = self._drift.watch(batch, trusted, state)
 
-        state.load(HISTORY, [cbc.patient_id for cbc in counts.values() if cbc.patient_id])
+        histories = state.load(HISTORY, [cbc.patient_id for cbc in counts.values() if cbc.patient_id])
         joiner = Joiner(batch, state, self._rules, tolerance)
         reviewer = smear.Reviewer(state, models, self._rules.learnable, self._audit_rate)
         reviewer.score(
@@ -70,7 +70,7 @@ class CbcPipeline(Pipeline):
                 answer = _unjudged(item.id, cbc, checked, versions)
                 if cbc.specimen == "patient":
                     suspect = item.id in watched.suspect
-                    self._judge(count, checked, suspect, answer, reviewer, state)
+                    self._judge(count, checked, suspect, answer, reviewer, histories, state)
                     if answer["decision"] != "hold" and self._risk.applies_to(cbc.age_years):
                         scored.append(answer)
                         learn = not (suspect or cbc.doubtful)
@@ -94,12 +94,13 @@ class CbcPipeline(Pipeline):
         drifting: bool,
         answer: dict[str, Any],
         reviewer: smear.Reviewer,
+        histories: Mapping[str, History | None],
         state: State,
     ) -> None:
         """Fill in a patient's flags and decision, and remember the count."""
         cbc = item.message
         patient = cbc.patient_id if cbc.measured_at else None
-        history = state.get(HISTORY, patient) if patient else None
+        history = histories[patient] if patient else None
         critical = critical_flags(checked, cbc.newborn, self._settings)
         found = self._rules.apply(cbc, checked, item.at, history)
         flags = critical + checked.flags + found.flags

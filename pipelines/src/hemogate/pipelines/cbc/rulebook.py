@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -41,7 +42,7 @@ class Condition(Section):
     # Under 24 hours old, or not. An unknown age counts as fresh.
     specimen: Literal["fresh", "old"] | None = None
 
-    @property
+    @cached_property
     def limit(self) -> float | None:
         return next((limit for limit in (self.below, self.above, self.at_least) if limit is not None), None)
 

@@ -28,12 +28,13 @@ _TREES = {
 def fit_boosted(train: Cases, variables: Sequence[str], seed: int) -> Scorer:
     """Class-weighted trees. Their number, and the calibration, come from folds by patient."""
     matrix, y = train.matrix(variables), train.abnormal.astype(float)
-    options = _TREES | {"seed": seed, "scale_pos_weight": (1 - y.mean()) / y.mean(), "base_score": 0.5}
+    balance = float((1 - y.mean()) / y.mean())
+    options = _TREES | {"seed": seed, "scale_pos_weight": balance, "base_score": 0.5}
     folds = train.deal(seed) % _FOLDS
     unseen, rounds = np.zeros(len(y)), []
     for own in (folds == fold for fold in np.unique(folds)):
         # The stopping rule weighs the classes as the training does.
-        weights = np.where(y[own] > 0, options["scale_pos_weight"], 1.0)
+        weights = np.where(y[own] > 0, balance, 1.0)
         check = xgboost.DMatrix(matrix[own], y[own], weight=weights)
         booster = xgboost.train(
             options, xgboost.DMatrix(matrix[~own], y[~own]), _MOST_ROUNDS,

@@ -60,7 +60,7 @@ class Cases:
         return np.array([[sample.get(*column) for column in columns] for sample in self.samples], float)
 
     def where(self, chosen: Bools) -> "Cases":
-        return Cases([self.rows[index] for index in np.flatnonzero(chosen)])
+        return Cases([self.rows[index] for index in np.flatnonzero(chosen).tolist()])
 
     def split_by_time(self, unseen_after: float = -inf) -> tuple["Cases", "Cases"]:
         """The latest samples are held out, and their patients' earlier samples teach nothing."""

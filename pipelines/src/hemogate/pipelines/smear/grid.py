@@ -30,7 +30,7 @@ def cutoffs_at(column: Floats, levels: Floats, min_side: int) -> Floats:
     values = values[np.minimum(below, len(ordered) - below) >= min_side]
     if len(values) > len(levels):
         values = values[np.linspace(0, len(values) - 1, len(levels)).round().astype(int)]
-    return values
+    return np.asarray(values)
 
 
 @dataclass(frozen=True)
@@ -68,5 +68,4 @@ class Steps:
         """The share of rows on which each step is 1."""
         counts = np.bincount(self.codes.ravel(), minlength=len(self.cutoffs))
         before = np.cumsum(counts) - counts
-        shares: Floats = self.variables + 1 - before / len(self.codes)
-        return shares
+        return np.asarray(self.variables + 1 - before / len(self.codes), float)

@@ -50,7 +50,7 @@ def evaluate(
         for j in range(codes.shape[1]):
             gradient[codes[i, j]] += residual
     _tail_sums(gradient, starts)
-    return loss - weight * log(likelihood)
+    return float(loss - weight * log(likelihood))
 
 
 @kernel
@@ -77,7 +77,7 @@ def extend_hessian(
     """
     totals = joint[1]
     for a in range(known, len(members)):
-        slot, variable = members[a], np.int64(0)
+        slot, variable = members[a], 0
         while starts[variable + 1] <= slot:
             variable += 1
         source, other, distance = 0, starts[variable + 1], totals[slot]

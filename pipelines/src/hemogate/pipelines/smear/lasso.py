@@ -1,6 +1,5 @@
 """`CutoffLasso`: which variables raise the odds of an abnormal smear, and from which value on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -107,7 +106,7 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan, tags.classifier_tags.multi_class = True, False
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Sequence[Any] | None = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that share a value of `groups`, such as one patient's, stay together in a half-sample."""
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(y)

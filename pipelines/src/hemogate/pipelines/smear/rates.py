@@ -76,7 +76,7 @@ def auc(scores: Floats, cases: Cases) -> Estimate:
     area = float(
         np.bincount(ranks, positive) @ (np.cumsum(normal) - normal / 2) / positive.sum() / normal.sum()
     )
-    m, n = (effective_size(np.bincount(cases.groups, side)) for side in (positive, negative))
+    m, n = (effective_size(np.bincount(cases.groups, side).astype(float)) for side in (positive, negative))
     spread = area * (1 - area) + (m - 1) * (area / (2 - area) - area**2)
     spread += (n - 1) * (2 * area**2 / (1 + area) - area**2)
     margin = 1.96 * (max(spread, 0) / (m * n)) ** 0.5

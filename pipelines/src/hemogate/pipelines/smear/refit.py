@@ -102,7 +102,7 @@ class SmearLearner(Learner):
         size = rates.effective_size(test.weights)
         fitted = proposal.with_operating_point(scorer, train, size, self._learnable, self._settings)
         artifact = Artifact(fitted.arrays, {**fitted.meta, "trained_until": train.rows[-1].at})
-        trial = proposal.Trial(artifact, test, self._settings, active and load_model(active))
+        trial = proposal.Trial(artifact, test, self._settings, load_model(active) if active else None)
         method = (
             f"The model learned from {len(train.rows):,} labelled samples. It was tried, unchanged, on the "
             f"{len(test.rows):,} latest, whose patients it had not seen. Samples are named by their result's id."

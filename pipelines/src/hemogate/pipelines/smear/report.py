@@ -158,7 +158,7 @@ def _missed(trial: Trial, named: bool) -> Part:
         *(cutoff["variable"] for cutoff in trial.artifact.meta.get("cutoffs", ())),
     ]
     rows = []
-    for index, chance in zip(missed, chances, strict=True):
+    for index, chance in zip(missed.tolist(), chances, strict=True):
         case = cases.rows[index]
         row: dict[str, Any] = {"sample": case.name} if named else {}
         if case.at is not None:

@@ -16,7 +16,8 @@ _HALVES_PER_TASK = 10
 
 def balanced_weights(y: Floats) -> Floats:
     """Each class gets half of the weight."""
-    return np.where(y > 0, 0.5 / y.sum(), 0.5 / (1 - y).sum())
+    weights: Floats = np.where(y > 0, 0.5 / y.sum(), 0.5 / (1 - y).sum())
+    return weights
 
 
 def half_samples(y: Floats, groups: Ints, count: int, random: np.random.RandomState) -> Iterator[Ints]:

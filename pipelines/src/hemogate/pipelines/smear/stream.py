@@ -33,6 +33,8 @@ class Reviewer:
         self._state, self._learnable, self._rate = state, learnable, audit_rate
         self._active, self._proposed = models.active.get(MODEL_NAME), models.proposed.get(MODEL_NAME)
         self._samples: dict[str, Variables] = {}
+        self._tallies: dict[int, Tally] = {}
+        self._labelled = False
 
     def score(self, samples: Iterable[tuple[str, Variables]]) -> None:
         """Ask the models about a whole batch, given by input id. With no model it is not even read."""
@@ -73,15 +75,17 @@ class Reviewer:
 
     def audit(self, item: Input[Cbc], flagged: bool) -> Flag | None:
         """Count a sample, and draw it for the audit if it was about to be released."""
-        state, day = self._state, str(int(item.at // DAY))
-        tally = state.get(TALLIES, day) or Tally()
-        state.put(TALLIES, day, tally)
+        state, day = self._state, int(item.at // DAY)
+        if (tally := self._tallies.get(day)) is None:
+            tally = self._tallies[day] = state.get(TALLIES, str(day)) or Tally()
+            state.put(TALLIES, str(day), tally)
         if flagged:
             tally.flagged += 1
             return None
         tally.released += 1
         # A site that records no smears would learn nothing from an audit.
-        if not self._rate or not state.get(EXAMPLES, MODEL_NAME):
+        self._labelled = self._labelled or bool(self._rate and state.get(EXAMPLES, MODEL_NAME))
+        if not self._labelled:
             return None
         # The draw follows from the specimen, so that a rerun cannot escape it.
         draw = blake2b(f"{day} {item.message.sample_id}".encode(), digest_size=4).digest()
