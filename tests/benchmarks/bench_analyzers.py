@@ -13,7 +13,7 @@ from hemogate.simulators import wire
 from tests.benchmarks.load import scratch_broker
 from tests.support.processes import Gateway, free_port
 from tests.support.site import traffic
-from tests.support.wire import PROFILES, read_until, text
+from tests.support.wire import PROFILES, block, connect, read_until, text
 
 NO_REFITS = {"HEMOGATE_REFIT__ENABLED": "false"}
 
@@ -30,6 +30,16 @@ def per_second(events, protocol, port, analyzers):
         shares = [events[n::analyzers] for n in range(analyzers)]
         sent = sum(pool.map(lambda share: wire.send(share, protocol, ("127.0.0.1", port)), shares))
     return sent / (time.perf_counter() - started)
+
+
+def streamed_per_second(events, port):
+    """One sender that does not wait, as an interface engine with a backlog may."""
+    data = b"".join(block(wire.hl7_segments(json.loads(event.payload), 1)) for event in events)
+    with connect(port) as connection, ThreadPoolExecutor(1) as pool:
+        started = time.perf_counter()
+        pool.submit(connection.sendall, data)
+        assert read_until(connection, b"\x1c", len(events)).count(b"MSA|AA") == len(events)
+        return len(events) / (time.perf_counter() - started)
 
 
 def reading_rates(events):
@@ -77,6 +87,8 @@ def measure():
                     "",
                     "",
                 )
+            rate = streamed_per_second(counts(4000, 29), ports["hl7"])
+            yield "HL7 listener, one connection that does not wait", f"{rate:,.0f}/s", "", ""
         lis_port = free_port()
         lis = {"HEMOGATE_LIS__URL": f"hl7://127.0.0.1:{lis_port}", "HEMOGATE_LIS__SEND_SIMULATED": "true"}
         with Gateway(broker.url, folder / "data", *listen, env=NO_REFITS | lis):

@@ -115,14 +115,15 @@ def drive(link, steps):
     """Take a link's steps as a connection does. Returns its bytes and its deliveries, in their order."""
     taken = []
     for step in steps:
-        if isinstance(step, Received):
-            translation = Translator(PROFILES, None, "dev").translate(step, 0)
+        if isinstance(step, bytes):
+            taken.append(step)
+            continue
+        for received in [step] if isinstance(step, Received) else step:
+            translation = Translator(PROFILES, None, "dev").translate(received, 0)
             link.stored(
                 translation, next((d.problem for d in translation.deliveries if d.problem), None), NOW
             )
             taken += translation.deliveries
-        else:
-            taken.append(step)
     return taken
 
 

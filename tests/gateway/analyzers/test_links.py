@@ -154,10 +154,9 @@ def test_the_host_gives_up_an_answer_that_is_not_taken():
 @given(cuts, st.sampled_from([b"", b"\0\0\0", b"\r\n"]))
 def test_each_hl7_message_is_stored_and_then_acknowledged_however_it_is_cut(cuts, between):
     steps = feed(Hl7Link(), *pieces(between.join(block(oru(control_id=n)) for n in "abc"), cuts))
-    assert [step.payload for step in steps[::2]] == [COUNT] * 3
-    assert [str(answer.segment("MSA")) for answer in hl7_answers(steps[1::2])] == [
-        f"MSA|AA|{n}" for n in "abc"
-    ]
+    assert stored(steps) == [COUNT] * 3
+    assert all(len(stored(steps[:n])) >= len(hl7_answers(steps[:n])) for n in range(6))
+    assert [str(answer.segment("MSA")) for answer in hl7_answers(steps)] == [f"MSA|AA|{n}" for n in "abc"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import socket
 import sqlite3
@@ -148,9 +149,12 @@ def test_a_host_query_is_answered(lab):
 
 def test_a_sender_that_has_closed_its_half_still_gets_every_answer(lab):
     with connect(lab.hl7) as connection:
-        connection.sendall(b"\0".join(block(oru(f"half-{n}", "")) for n in range(50)))
+        messages = [oru(f"half-{n}", "", control_id=n) for n in range(50)]
+        messages[20] = messages[20][:3]
+        connection.sendall(b"\0".join(map(block, messages)))
         connection.shutdown(socket.SHUT_WR)
-        assert read_until(connection, b"\x1c\r", 50).count(b"MSA|AA") == 50
+        answered = re.findall(rb"MSA\|(A.)\|(\d+)", read_until(connection, b"\x1c\r", 50))
+        assert answered == [(b"AE" if n == 20 else b"AA", b"%d" % n) for n in range(50)]
         assert is_closed(connection)
 
 

@@ -7,11 +7,13 @@ import re
 import time
 from collections import deque
 from datetime import datetime, tzinfo
+from itertools import islice
 from typing import cast
 
 from hemogate.gateway.analyzers.link import Link, Steps
 from hemogate.gateway.analyzers.received import Received
 from hemogate.gateway.analyzers.translation import Translation, Translator
+from hemogate.gateway.intake.entries import Delivery, Entry
 from hemogate.gateway.intake.queue import Intake
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,7 @@ _READ_BYTES = 16 * 1024
 
 
 class Conversation(asyncio.BufferedProtocol):
-    """It holds one message and one read at most: reading pauses while either side is behind."""
+    """It holds the messages of two reads at most: reading pauses while either side is behind."""
 
     def __init__(self, link: Link, translator: Translator, intake: Intake, timezone: tzinfo | None) -> None:
         # Set once the connection is gone and all that it brought is stored.
@@ -96,10 +98,10 @@ class Conversation(asyncio.BufferedProtocol):
         while self._work and self._storing is None:
             if (step := next(self._work[0], None)) is None:
                 self._work.popleft()
-            elif isinstance(step, Received):
-                self._storing = asyncio.create_task(self._store(step))
-            else:
+            elif isinstance(step, bytes):
                 replies += step
+            else:
+                self._storing = asyncio.create_task(self._store(step if isinstance(step, list) else [step]))
         if (transport := self._transport) is not None and not transport.is_closing():
             transport.write(bytes(replies))
             if self._ending and not self._work:
@@ -113,31 +115,33 @@ class Conversation(asyncio.BufferedProtocol):
             self.ended.set_result(None)
         self._set_timer()
 
-    async def _store(self, received: Received) -> None:
+    async def _store(self, messages: list[Received]) -> None:
+        def translate() -> list[Translation]:
+            return [self._translator.translate(received, time.time()) for received in messages]
+
         started = time.monotonic()
         try:
-            if len(received.data) <= _INLINE_BYTES:
-                translation = self._translator.translate(received, time.time())
-            else:
-                translation = await asyncio.to_thread(self._translator.translate, received, time.time())
-            problem = await self._commit(translation)
-            self._link.stored(translation, problem, datetime.now(self._timezone))
+            small = sum(len(received.data) for received in messages) <= _INLINE_BYTES
+            translations = translate() if small else await asyncio.to_thread(translate)
+            entries = iter(await self._commit([each for found in translations for each in found.deliveries]))
+            for translation in translations:
+                reasons = [entry.reason for entry in islice(entries, len(translation.deliveries))]
+                self._link.stored(
+                    translation, next(filter(None, reasons), None), datetime.now(self._timezone)
+                )
+                self.has_sent_a_message |= translation.message is not None
         except Exception as error:
             self._abandon(f"a message could not be handled ({type(error).__name__})")
         else:
-            self.has_sent_a_message |= translation.message is not None
             if time.monotonic() - started > self._link.patience_seconds:
                 self._abandon("the store was too slow to acknowledge in time")
         self._storing = None
         self._advance()
 
-    async def _commit(self, translation: Translation) -> str | None:
-        """Returns why a part of the message was rejected, if one was."""
-        if len(deliveries := translation.deliveries) == 1:
-            entries = [await self._intake.store(deliveries[0])]
-        else:
-            entries = await asyncio.gather(*map(self._intake.store, deliveries))
-        return next((entry.reason for entry in entries if entry.reason), None)
+    async def _commit(self, deliveries: list[Delivery]) -> list[Entry]:
+        if len(deliveries) == 1:
+            return [await self._intake.store(deliveries[0])]
+        return await asyncio.gather(*map(self._intake.store, deliveries))
 
     def _abandon(self, cause: str) -> None:
         """Hang up without an acknowledgement, so that the analyzer sends the message again."""

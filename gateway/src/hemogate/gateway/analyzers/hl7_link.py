@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 
 from hemogate.gateway.analyzers.assembly import Assembler
 from hemogate.gateway.analyzers.link import Steps
@@ -14,6 +14,8 @@ from hemogate.gateway.analyzers.records import HL7_DELIMITERS, WireMessage
 from hemogate.gateway.analyzers.translation import HL7_RESULTS, Translation
 
 RECEIVE_SECONDS = 60.0
+# Messages that arrive together share a commit, up to this many.
+_MAX_TOGETHER = 100
 
 # For each kind of query, the type and the MSA code of the answer that there is no order.
 _NO_ORDERS = {"ORM": ("ORR^O02", "AR"), "QRY": ("QCK^Q02", "AA"), "QBP": ("RSP^K11^RSP_K11", "AA")}
@@ -27,7 +29,7 @@ class Hl7Link:
 
     def __init__(self) -> None:
         self._scanner = BlockScanner()
-        self._answer = b""
+        self._answers: list[bytes] = []
 
     @property
     def timeout_seconds(self) -> float | None:
@@ -37,17 +39,20 @@ class Hl7Link:
         return self._answering(self._scanner.feed(data))
 
     def stored(self, translation: Translation, problem: str | None, now: datetime) -> None:
-        self._answer = _answer(translation.message, problem, now)
+        self._answers.append(_answer(translation.message, problem, now))
 
     def expire(self) -> Steps:
         return self._answering(self._scanner.finish())
 
     def _answering(self, messages: Iterator[Received]) -> Steps:
-        for received in chain.from_iterable(map(_unbatched, messages)):
-            yield received
-            # A sender that broke off is not waiting, and would take the answer for that to its next message.
-            if self._answer and received.problem in (None, TOO_LARGE):
-                yield block(self._answer)
+        waiting = chain.from_iterable(map(_unbatched, messages))
+        while together := list(islice(waiting, _MAX_TOGETHER)):
+            self._answers = []
+            yield together
+            for received, answer in zip(together, self._answers, strict=False):
+                # A sender that broke off is not waiting, and would take this for its next message's answer.
+                if answer and received.problem in (None, TOO_LARGE):
+                    yield block(answer)
 
 
 def _unbatched(received: Received) -> Iterator[Received]:

@@ -7,9 +7,9 @@ from typing import Protocol
 from hemogate.gateway.analyzers.received import Received
 from hemogate.gateway.analyzers.translation import Translation
 
-# Bytes to send, or a message to store. A link goes no further than the step that was last taken from it,
+# Bytes to send, or messages to store. A link goes no further than the step that was last taken from it,
 # so whoever stores a message before taking the next step has stored it before its acknowledgement.
-Steps = Iterator[bytes | Received]
+Steps = Iterator[bytes | Received | list[Received]]
 
 
 class Link(Protocol):
@@ -23,7 +23,7 @@ class Link(Protocol):
     def feed(self, data: bytes) -> Steps: ...
 
     def stored(self, translation: Translation, problem: str | None, now: datetime) -> None:
-        """The latest message is on disk. `problem` is why it was rejected, if it was."""
+        """Called for each message in turn, once it is on disk. `problem` is why it was rejected, if it was."""
 
     def expire(self) -> Steps:
         """The other side is silent or gone."""
