@@ -54,7 +54,7 @@ class Network(NamedTuple):
     output: Floats
 
     def activations(self, rows: Floats) -> Floats:
-        return np.tanh(rows @ self.hidden[:-1] + self.hidden[-1])
+        return np.asarray(np.tanh(rows @ self.hidden[:-1] + self.hidden[-1]))
 
     def predict(self, rows: Floats) -> Floats:
         predicted: Floats = self.activations(rows) @ self.output[:-1] + self.output[-1]
