@@ -101,7 +101,7 @@ def measure():
         for what, path, count in (
             ("CSV", clean, len(some)),
             ("CSV with decimal commas", commas, len(some)),
-            ("xlsx", folder / "some.xlsx", 10_000),
+            ("xlsx", folder / "some.xlsx", min(len(some), 10_000)),
         ):
             ours = count / seconds(lambda path=path: sum(1 for _ in read_deliveries(path, QUIET)))
             yield (
