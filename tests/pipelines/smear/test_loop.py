@@ -207,7 +207,7 @@ def test_a_proposal_finds_the_hidden_truth_and_keeps_no_identifier(proposed):
     meta, page = registry.artifact(site.db, "smear", 1).meta, registry.report_html(site.db, "smear", 1)
     found = {cutoff["variable"]: cutoff["value"] for cutoff in meta["cutoffs"][:3]}
     assert [found[name] for name in ("wbc", "rdw", "plt")] == pytest.approx([21, 19.5, 35], rel=0.1)
-    assert "The held-out samples support this proposal" in page
+    assert "The held-out samples support this proposal" in page and "(simulated data)" in page
     assert "HS0-" not in page + json.dumps(meta) and "HP0-" not in page + json.dumps(meta)
     site.db.close()
 

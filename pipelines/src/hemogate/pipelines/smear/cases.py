@@ -26,6 +26,7 @@ class Case(Struct, gc=False):
     # How many of the site's samples it stands for.
     weight: float = 1.0
     findings: Sequence[str] = ()
+    simulated: bool = False
 
 
 @dataclass(frozen=True)

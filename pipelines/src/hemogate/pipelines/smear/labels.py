@@ -29,9 +29,8 @@ _MOST_LABELS = 8
 class Label(Struct, array_like=True):
     smear: Smear
     at: float
-    # The time of the count that it is joined to, and that count's patient.
+    # The time of the count that it is joined to.
     joined_at: float | None = None
-    patient_id: str | None = None
 
 
 class Example(Struct, array_like=True):
@@ -48,6 +47,7 @@ class Example(Struct, array_like=True):
     audit_rate: float
     abnormal: bool
     findings: list[str]
+    simulated: bool = False
 
 
 # The latest labels of each sample number.
@@ -88,27 +88,29 @@ class Joiner:
             for label in labels:
                 if _describes(label, count):
                     self._join(label, count, item.received_at)
-                    self._keep(labels, label, item.received_at)
+                    self._keep(labels, item.message.patient_id, item.received_at)
 
     def add_label(self, item: Input[Smear]) -> None:
-        smear, label = item.message, Label(item.message, item.at, None, item.message.subject)
+        smear, label, patient = item.message, Label(item.message, item.at), item.message.subject
         window = () if smear.result_id else (item.at - JOIN_SECONDS, item.at + JOIN_SECONDS)
         counts = self._state.recall(Cbc, smear.sample_id, *window) + self._answered.get(smear.sample_id, [])
         if counts := [count for count in reversed(counts) if _describes(label, count)]:
-            self._join(
-                label, min(counts, key=lambda count: _distance(label, count.input.at)), item.received_at
-            )
+            nearest = min(counts, key=lambda count: _distance(label, count.input.at))
+            self._join(label, nearest, item.received_at)
+            patient = nearest.input.message.patient_id
         others = [other for other in self._labels[smear.sample_id] or () if other.at != label.at]
-        self._keep([*others, label][-_MOST_LABELS:], label, item.received_at)
+        self._keep([*others, label], patient, item.received_at)
         self._state.count_examples(MODEL_NAME)
 
-    def _keep(self, labels: list[Label], latest: Label, now: float) -> None:
-        self._state.put(LABELS, latest.smear.sample_id, labels, subject=latest.patient_id, touched_at=now)
+    def _keep(self, labels: list[Label], patient: str | None, now: float) -> None:
+        """A row is erased with one patient, so it may name no other."""
+        own = [label for label in labels if label.smear.subject in (None, patient)][-_MOST_LABELS:]
+        self._state.put(LABELS, labels[0].smear.sample_id, own, subject=patient, touched_at=now)
 
     def _join(self, label: Label, count: Earlier[Cbc], now: float) -> None:
         """The example is keyed by its label, so a count that fits the label better replaces it."""
         state, smear, cbc, at = self._state, label.smear, count.input.message, count.input.at
-        label.joined_at, label.patient_id = at, cbc.patient_id
+        label.joined_at = at
         if cbc.patient_id and (history := state.get(HISTORY, cbc.patient_id)):
             history.record_smear(cbc.sample_id, at, smear.abnormal)
             state.put(HISTORY, cbc.patient_id, history, subject=cbc.patient_id, touched_at=now)
@@ -133,5 +135,6 @@ class Joiner:
                 flags[AUDIT_CODE]["value"] if AUDIT_CODE in flags else 0.0,
                 smear.abnormal,
                 smear.findings,
+                cbc.simulated,
             )
         state.put(PAIRS, f"{label.at:017.3f} {smear.sample_id}", example, subject=cbc.patient_id)

@@ -23,6 +23,8 @@ from hemogate.pipelines.smear.settings import SmearSettings
 _EVIDENCE = 20
 _ADULT_YEARS = 18.0
 _FEWEST_OF_A_CLASS = 5
+# Whatever the ceiling allows, a sample that is more likely abnormal than not is reviewed.
+_HIGHEST_THRESHOLD = 0.5
 # A larger loss of sensitivity counts against a proposal even if it could be chance.
 _SENSITIVITY_SLACK = 0.05
 
@@ -89,7 +91,7 @@ def with_operating_point(
     order = np.argsort(scores)
     too_many = (np.cumsum(missable[order]) > allowed + 1e-12) & (scores[order] >= 0) & train.abnormal[order]
     # Just below that sample's probability, so that its ties are reviewed however the sum is rounded.
-    threshold = min(float(scores[order][too_many][0]) * (1 - 1e-9), 1.0) if too_many.any() else 1.0
+    threshold = float(scores[order][too_many].min(initial=_HIGHEST_THRESHOLD)) * (1 - 1e-9)
     return Artifact(scorer.artifact.arrays, meta | {"threshold": threshold, "ceiling": ceiling})
 
 

@@ -86,6 +86,7 @@ class SmearLearner(Learner):
                     each.abnormal,
                     weight,
                     each.findings,
+                    each.simulated,
                 )
                 for each, weight in pairs
             ]

@@ -51,7 +51,8 @@ def smear_report(
     ]
     if candidates:
         parts.append(Part("Methods compared", rows=score_rows(candidates)))
-    return render_report("Smear review: proposed criteria", parts, signature=True)
+    source = " (simulated data)" if any(case.simulated for case in trial.cases.rows) else ""
+    return render_report(f"Smear review: proposed criteria{source}", parts, signature=True)
 
 
 def _percent(estimate: rates.Estimate) -> str:

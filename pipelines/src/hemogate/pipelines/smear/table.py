@@ -73,6 +73,7 @@ class LabelledTable:
         self.dated = None not in times and len(set(times)) > 1
         self.rules = Rules(request.settings.cbc.rules)
         self.held = 0
+        simulated = "simulated" in table and bool((_numbers(table["simulated"]) == 1).any())
         codes = self._apply_rules(samples, _texts(table, "patient_id"), times)
         rows = zip(
             _texts(table, "sample_id"),
@@ -86,7 +87,7 @@ class LabelledTable:
         )
         self.cases = Cases(
             [
-                Case(name or f"row {number}", patient, at, sample, own, bool(label), weight)
+                Case(name or f"row {number}", patient, at, sample, own, bool(label), weight, (), simulated)
                 for number, (name, patient, at, sample, own, label, weight) in enumerate(rows, 1)
                 if label == label
             ]
