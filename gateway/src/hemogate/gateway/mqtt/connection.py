@@ -95,7 +95,7 @@ class Connection(asyncio.Protocol):
         client.on_disconnect = lambda _, __, ___, reason, ____: self._end(
             ConnectionError(f"disconnected: {reason}")
         )
-        client.on_socket_register_write = lambda *_: self._loop.call_soon(self._flush)
+        client.on_socket_register_write = self._flush_soon
 
     async def open(
         self,
@@ -172,8 +172,11 @@ class Connection(asyncio.Protocol):
 
     def _write(self, packet: bytes) -> None:
         if not self._buffers.outbound:
-            self._loop.call_soon(self._flush)
+            self._flush_soon()
         self._buffers.outbound += packet
+
+    def _flush_soon(self, *_: object) -> None:
+        self._loop.call_soon(self._flush)
 
     def _flush(self) -> None:
         self._client.loop_write()
