@@ -48,7 +48,8 @@ def test_three_kills_lose_nothing_and_count_nothing_twice(broker, start_gateway)
         for place, event in enumerate(traffic(kind, 100, devices=2)):
             events.insert(place * 100, event)
     undisturbed = Site()
-    expected = {result["id"]: result for result in undisturbed.commit(events)}
+    # Dialysis alarms go by the gateway's own clock, so they differ from run to run.
+    expected = {result["id"]: result for result in undisturbed.commit(events) if "alarm" not in result}
     gateway = start_gateway(env=NO_REFITS)
     gateway.stop()
     with Client(broker.port) as client:
