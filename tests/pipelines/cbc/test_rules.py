@@ -295,6 +295,7 @@ def test_a_site_changes_only_what_it_names(tmp_path, monkeypatch):
         ("version = 2\n[rule.37]\nlearnable = true", "only a rule of plain limits"),
         ('version = 2\n[rule.x]\nwhen = [{alarm = "smoke"}]', "has no 'smoke'"),
         ("version = ", "Invalid value"),
+        ("", "is empty"),
     ],
 )
 def test_a_mistake_in_a_rules_file_is_named(tmp_path, text, cause):

@@ -139,7 +139,9 @@ def read_rulebook(site_file: Path | None = None) -> Rulebook:
     if site_file is None:
         return Rulebook(**packaged)
     try:
-        document = _merged(packaged, tomllib.loads(site_file.read_text("utf-8-sig")))
+        if not (changes := tomllib.loads(site_file.read_text("utf-8-sig"))):
+            raise ValueError("the file is empty")
+        document = _merged(packaged, changes)
         if document != packaged and document["version"] == packaged["version"]:
             raise ValueError(f"give it a `version` other than {packaged['version']}, for results to name")
         return Rulebook.model_validate(document)
