@@ -63,6 +63,7 @@ def test_a_doubtful_number_is_held_and_not_called_critical(change, units):
     ("values", "code"),
     [
         ({"wbc": 604}, "critical.wbc.high"), ({"HGB": "06.9"}, "critical.hgb.low"), ({"plt": 0}, "critical.plt.low"),
+        ({"wbc": 6, "Haemoglobin": 4}, "critical.hgb.low"),
         ({"wbc": "++++"}, "critical.wbc.high"), ({"wbc": 3, "neut_pct": 10}, "critical.neut_abs.low"),
         ({"wbc": 0.1, "plt": 2, "hgb": 8, "rbc": 2.7}, "critical.wbc.low"),
         ({"hgb": 135, "plt": 5}, "critical.plt.low"),

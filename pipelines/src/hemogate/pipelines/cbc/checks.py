@@ -20,6 +20,9 @@ _UNIT_FAULT_RATIO = 5.0
 # Even spherocytes stay below this. Agglutination and lipemia go beyond it, with consistent arithmetic.
 _HIGHEST_TRUE_MCHC = 40.0
 
+# Ignored as unknown names, these would let a critical value through.
+_OTHER_NAMES = {"hb": "hgb", "hemoglobin": "hgb", "hematocrit": "hct", "platelets": "plt"}
+
 _POSSIBLE = {name: (float(each.lowest), float(each.highest)) for name, each in ANALYTES.items()}
 _DIFFERENTIAL = [(f"{cell}_pct", f"{cell}_abs") for cell in WHITE_CELLS]
 _OTHER_SHARES = [(f"{cell}_pct", f"{cell}_abs", "wbc", 0.01) for cell in THREE_PART_CELLS]
@@ -87,12 +90,17 @@ def _is_plain(cbc: Cbc) -> bool:
     return True
 
 
+def _contract_name(sent: str) -> str:
+    name = sent.strip().lower()
+    return _OTHER_NAMES.get(name.replace("haem", "hem"), name)
+
+
 def _convert(cbc: Cbc) -> Checked:
     checked = Checked()
     values, trusted = checked.values, checked.trusted
-    units = {name.strip().lower(): unit for name, unit in cbc.units.items()} if cbc.units else None
+    units = {_contract_name(name): unit for name, unit in cbc.units.items()} if cbc.units else None
     for name, sent in cbc.values.items():
-        analyte = ANALYTES.get(name) or ANALYTES.get(name := name.strip().lower())
+        analyte = ANALYTES.get(name) or ANALYTES.get(name := _contract_name(name))
         if analyte is None:
             continue
         if name in values:
