@@ -75,7 +75,7 @@ def changes(
                 "treatment_id": treatment.treatment_id,
                 "alarm": alarm,
                 "state": "raised" if raised else "cleared",
-                "at": datetime.fromtimestamp(now, UTC),
+                "at": source.message.time if source else datetime.fromtimestamp(now, UTC),
                 "alarms": treatment.alarms,
             }
             results.append(
