@@ -22,8 +22,7 @@ def warm_up():
     for kind in SIMULATORS:
         site.commit(traffic(kind, 5))
     for pipeline in site.engine.pipelines:
-        for module in pipeline.preload:
-            import_module(module)
+        pipeline.warm_up()
     site.db.close()
 
 

@@ -107,6 +107,15 @@ def test_only_real_patients_go_and_they_wait_out_an_outage_and_a_kill(broker, st
         wait_until(lambda: gateway.query("SELECT position FROM outboxes WHERE destination = 'lis'") == newest)
 
 
+def test_a_real_count_in_a_simulated_store_is_listed_and_not_skipped(broker, start_gateway, port):
+    gateway = start_gateway(env=to_lis(port))
+    with Client(broker.port) as client:
+        client.send("cbc", cbc(simulated=True))
+        client.send("cbc", cbc(sample_id="real"))
+        ((reason,),) = wait_until(lambda: gateway.query("SELECT reason FROM lis_refusals"))
+    assert "simulated data folder" in reason
+
+
 def test_a_refusal_is_listed_blocks_nothing_and_can_be_resent_or_dismissed(broker, start_gateway, port):
     replies = {"unknown": ["AE"], "busy": ["AR"], "hopeless": ["AE"]}
     with (

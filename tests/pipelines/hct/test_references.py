@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hemogate.gateway.store.storage import SqliteStorage
-from hemogate.pipelines.hct.records import PAIRS
+from hemogate.pipelines.hct.records import ANCHORS, PAIRS
 from hemogate.pipelines.state import State
 from hemogate.simulators.events import Scenario
 from hemogate.simulators.spectrum import Session
@@ -113,7 +113,8 @@ def test_references_unrelated_to_the_spectra_never_give_a_number():
     assert line.read(100)["quality"] == "uncalibrated"
 
 
-def test_a_better_calibration_takes_over_mid_treatment_without_a_jump_in_blood_volume():
+@pytest.mark.parametrize("baseline_frame_is_familiar", [True, False])
+def test_a_better_calibration_takes_over_without_a_jump_in_blood_volume(baseline_frame_is_familiar):
     site = Site()
 
     def teach(seed, bias):
@@ -129,6 +130,12 @@ def test_a_better_calibration_takes_over_mid_treatment_without_a_jump_in_blood_v
     line.flow(range(100))
     before = line.flow(range(100, 140), 33)[-1]
     site.db.execute("DELETE FROM state WHERE space = 'hct.pairs'")
+    if not baseline_frame_is_familiar:
+        state = State(storage := SqliteStorage(site.db))
+        for key, anchor in state.scan(ANCHORS):
+            anchor.frame.absorbance[:] = 0
+            state.put(ANCHORS, key, anchor)
+        storage.write(state)
     assert teach(2, bias=0) == "promoted"
     after = line.flow(range(140, 180), 33)[-1]
     assert (before["hct"], after["hct"]) == pytest.approx((36, 33), abs=0.8)

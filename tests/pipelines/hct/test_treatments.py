@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hemogate.gateway.files.prefetch import read_batches
+from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.store.storage import SqliteStorage
 from hemogate.pipelines.hct.records import open_treatments
 from hemogate.pipelines.state import State
@@ -222,3 +224,20 @@ def test_any_order_of_messages_is_independent_of_batching(calibrated_folder, ste
     assert together.state() == apart.state()
     assert not any(str(result.get("reason")).startswith("hemogate") for result in results)
     assert len({result["id"] for result in results}) == len(results)
+
+
+@pytest.mark.parametrize("event", ["start", "limits"])
+def test_limits_set_for_an_id_that_was_never_ended_outlive_the_first_frame(line, event):
+    wednesday = 2 * 86_400
+    line.flow(range(100))
+    line.tell(wednesday, event, hct_limit=33)
+    assert "hct_limit" in line.flow(range(wednesday + 10, wednesday + 200), 36)[-1]["alarms"]
+
+
+def test_a_file_that_uses_an_id_on_two_days_holds_two_treatments(line):
+    frames = [line.frame(second) for second in (0, 1, 2, 86_400)]
+    deliveries = [Delivery(*frame[:3], received_at=START.timestamp()) for frame in frames]
+    (batch,) = read_batches(deliveries, line.site.reader)
+    line.site.engine.commit([entry for entry, _ in batch], 0)
+    (treatment,) = open_treatments(State(SqliteStorage(line.site.db)))
+    assert treatment.started_at == START.timestamp() + 86_400

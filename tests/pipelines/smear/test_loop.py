@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from hemogate.gateway.store import registry
 from hemogate.gateway.store.storage import SqliteStorage
+from hemogate.pipelines.cbc.history import HISTORY
 from hemogate.pipelines.cbc.rulebook import read_rulebook
 from hemogate.pipelines.interface import Artifact, Candidate
 from hemogate.pipelines.smear import rates
@@ -60,6 +61,15 @@ def test_a_label_finds_its_count_in_any_order_though_the_number_recurs(one_batch
         assert site.db.execute("SELECT subject FROM state WHERE space = ?", [PAIRS.name]).fetchall() == [
             ("B",)
         ]
+
+
+def test_a_label_that_comes_early_stays_out_of_the_history_of_yesterdays_patient():
+    site = Site()
+    site.send("cbc", cbc({"plt": 50}, measured_at=at(-24), patient_id="A"))
+    site.send("smear", label(abnormal=False))
+    site.send("cbc", cbc({"plt": 50}, patient_id="B"))
+    histories = State(SqliteStorage(site.db)).scan(HISTORY)
+    assert {patient: each.reviews[0].abnormal for patient, each in histories} == {"A": None, "B": False}
 
 
 def test_a_label_may_name_its_result_or_its_patient():

@@ -5,7 +5,6 @@ import gc
 import logging
 import signal
 from contextlib import suppress
-from importlib import import_module
 
 from hemogate.gateway.analyzers.listeners import Listeners
 from hemogate.gateway.analyzers.reprocessing import take_resubmissions
@@ -37,9 +36,6 @@ class Service:
         data_dir = settings.store.data_dir
         engine = Engine(open_store(data_dir, exclusive=True), build_pipelines(settings))
         engine.models.current()
-        for pipeline in engine.pipelines:
-            for module in pipeline.preload:
-                import_module(module)
         # For short reads on the event loop.
         self.reader_db = open_reader(data_dir)
         self.intake = Intake(engine, Reader(engine.kinds, settings.site.timezone))
@@ -54,6 +50,10 @@ class Service:
         self.housekeeping = Housekeeping(self.intake, settings.retention, outboxes)
         self.health = Health(self.intake, self.link)
         self.web = WebServer(self)
+
+    def warm_up(self) -> None:
+        for pipeline in self.intake.engine.pipelines:
+            pipeline.warm_up()
 
     def stop_on_signals(self) -> None:
         loop = asyncio.get_running_loop()

@@ -90,8 +90,6 @@ class Pipeline(ABC):
     tables: ClassVar[Sequence[Table[Any]]]
     learners: Sequence[Learner]
     meters: Sequence[Meter] = ()
-    # Modules that it imports on first need. A gateway loads them at its start, and not mid-stream.
-    preload: ClassVar[Sequence[str]] = ()
 
     @abstractmethod
     def process(self, batch: Sequence[Input[Message]], state: State, models: Models) -> Iterator[Result]:
@@ -99,6 +97,9 @@ class Pipeline(ABC):
 
         However a stream is cut into batches, the results and the final state must be the same.
         """
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Load what `process` would load on first need. A gateway calls it at its start, so as not to stall."""
 
     def tick(self, now: float, state: State) -> Iterator[Result]:
         """Yield what follows from time passing. Called about once a second while no input is waiting."""

@@ -46,7 +46,8 @@ def rejected_inputs(db: sqlite3.Connection) -> Iterator[Rejected]:
     rows = db.execute(
         """SELECT id, inputs.kind, inputs.device, received_at,
                   json_extract(CAST(results.payload AS TEXT), '$.reason'),
-                  raw IS NOT NULL, id IN (SELECT input_id FROM resubmissions WHERE payload IS NULL), inputs.seq
+                  raw IS NOT NULL,
+                  ref = '' AND id IN (SELECT input_id FROM resubmissions WHERE payload IS NULL), inputs.seq
            FROM inputs JOIN results ON results.input = inputs.seq
            WHERE outcome = 'rejected' ORDER BY inputs.seq"""
     )
@@ -88,6 +89,8 @@ class Reprocessor:
             # A row without a payload stays, to say that the message is dealt with.
             rows.append((rejected.id, rejected.device, None, None))
         with transaction(db):
+            # One that a pipeline failed on is filed under its sample, where it would count as the original.
+            db.execute("UPDATE OR REPLACE inputs SET ref = '', at = 0 WHERE seq = ?", (rejected.seq,))
             db.executemany(
                 "INSERT INTO resubmissions (input_id, device, payload, raw) VALUES (?, ?, ?, ?)", rows
             )

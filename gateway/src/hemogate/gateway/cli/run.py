@@ -41,6 +41,7 @@ def run(
     async def serve() -> None:
         service = Service(settings)
         service.stop_on_signals()
+        service.warm_up()
         await service.run()
 
     asyncio.run(serve())

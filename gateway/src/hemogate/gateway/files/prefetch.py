@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from msgspec import json, msgpack
+from msgspec import json, msgpack, structs
 
 from hemogate.gateway.intake.entries import Delivery, Entry
 from hemogate.gateway.intake.reader import Reader
@@ -26,7 +26,11 @@ def read_batches(deliveries: Iterable[Delivery], reader: Reader) -> Iterator[Bat
     batch: Batch = []
     size = 0
     for delivery in deliveries:
-        batch.append((reader.read(delivery), getattr(delivery, "line", None)))
+        entry = reader.read(delivery)
+        if entry.at and entry.input:
+            # A file's days pass in a moment, so each row counts as received when it was measured.
+            entry.received_at, entry.input = entry.at, structs.replace(entry.input, received_at=entry.at)
+        batch.append((entry, getattr(delivery, "line", None)))
         size += len(delivery.payload)
         if len(batch) == BATCH or size > BATCH_BYTES:
             yield batch

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Acknowledge = Callable[[Entry], None]
 
-MAX_BATCH = 1000
+MAX_BATCH = 500
 # Transports stop reading while this much is waiting. Each delivery counts as its bytes and an overhead.
 MAX_WAITING_BYTES = 32 * 1024 * 1024
 _OVERHEAD_BYTES = 2048

@@ -132,6 +132,10 @@ class Forwarder:
         """Try until the LIS answers. None for a result that is not for the LIS, or has been erased meanwhile."""
         pause = 0.25
         while (result := self._for_the_lis(unsent.seq)) is not None:
+            if result.get("isolated") and not result.get("simulated"):
+                return Answer(
+                    "not sent", "a real count was judged without history, in a simulated data folder"
+                )
             try:
                 message = oru(result, unsent.device, unsent.made_at, self._site, self._settings)
             except Exception as error:
@@ -156,8 +160,7 @@ class Forwarder:
         row = self._db.execute("SELECT payload FROM results WHERE seq = ?", (seq,)).fetchone()
         if row is None or (result := json.decode(row[0]))["specimen"] != "patient":
             return None
-        wanted = self._settings.send_simulated if result.get("simulated") else not result.get("isolated")
-        return dict(result) if wanted else None
+        return None if result.get("simulated") and not self._settings.send_simulated else dict(result)
 
     async def _save_position(self) -> None:
         if (seq := self.confirmed) != self._saved and time.monotonic() - self._saved_at >= _SAVE_SECONDS:

@@ -21,7 +21,7 @@ LOINC = {
 _STATUS = {"release": "F", "review": "P", "hold": "I"}
 _ADVICE = {
     "review": "Preliminary: to be reviewed before release",
-    "hold": "Held: the numbers cannot be trusted as sent, and are left out",
+    "hold": "Held: the numbers cannot be trusted as sent, so no value is reported",
 }
 
 _text = HL7_DELIMITERS.escaped

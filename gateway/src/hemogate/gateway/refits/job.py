@@ -76,12 +76,19 @@ def _exit_with_gateway() -> None:
 
 def main() -> None:
     """The job comes on standard input, which the gateway holds open for as long as it lives."""
-    job: Job = pickle.load(sys.stdin.buffer)
+    try:
+        job: Job = pickle.load(sys.stdin.buffer)
+    except (EOFError, pickle.UnpicklingError):
+        sys.exit("The gateway ended before it had sent this refit its job.")
     threading.Thread(target=_exit_with_gateway, daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(5)
     # Whatever a library prints must not mix with the outcome.
-    with os.fdopen(os.dup(1), "wb") as outcome, closing(open_reader(job.data_dir)) as db:
+    with (
+        suppress(BrokenPipeError),
+        os.fdopen(os.dup(1), "wb") as outcome,
+        closing(open_reader(job.data_dir)) as db,
+    ):
         os.dup2(2, 1)
         learner = learner_for(build_pipelines(job.settings), job.name)
         pickle.dump(refit(db, learner, job.name, job.seed, job.dask_scheduler), outcome)

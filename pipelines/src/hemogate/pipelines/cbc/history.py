@@ -17,7 +17,7 @@ TRACKED = ("wbc", "rbc", "hgb", "hct", "mcv", "mch", "mchc", "rdw", "plt", "mpv"
 _MOST_VISITS = 12
 _MOST_REVIEWS = 16
 # Short sample numbers recur on other days, so an equal number is the same specimen only for this long.
-_RERUN_SECONDS = 20 * 3600
+RERUN_SECONDS = 20 * 3600
 
 _by_time = attrgetter("at")
 
@@ -27,7 +27,7 @@ class _OfSample(Struct, array_like=True, gc=False):
     sample_id: str
 
     def is_specimen(self, sample_id: str, at: float) -> bool:
-        return self.sample_id == sample_id and abs(self.at - at) < _RERUN_SECONDS
+        return self.sample_id == sample_id and abs(self.at - at) < RERUN_SECONDS
 
 
 class Visit(_OfSample):

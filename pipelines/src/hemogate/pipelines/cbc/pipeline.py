@@ -1,6 +1,7 @@
 """A blood count's path: checks, drift, critical values, rules, the smear model, the audit and the risk score."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 from hemogate.pipelines.cbc.checks import Checked, check
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 class CbcPipeline(Pipeline):
     messages = (Cbc, Smear, drift.DriftClear)
     tables = (HISTORY, *smear.TABLES, *risk.TABLES, *drift.TABLES)
-    preload = ("river.drift",)
 
     def __init__(self, settings: "PipelineSettings") -> None:
         self._settings = settings.cbc
@@ -39,6 +39,10 @@ class CbcPipeline(Pipeline):
         self._risk = risk.RiskStream(settings.risk)
         self.meters = (CbcMeter(settings.risk), DriftMeter(settings.drift))
         self.learners = (RiskLearner(settings.risk), SmearLearner(settings.smear, self._rules.learnable))
+
+    def warm_up(self) -> None:
+        import_module("river.drift")
+        self._risk.score([risk.Row("", None, {})], State(), None)
 
     def process(self, batch: Sequence[Input[Message]], state: State, models: Models) -> Iterator[Result]:
         tolerance = self._settings.arithmetic_tolerance

@@ -24,6 +24,10 @@ from hemogate.pipelines.state import State
 _LIVE_SECONDS = 15
 
 
+def _is_abandoned(treatment: Treatment, item: Input[Message]) -> bool:
+    return min(abs(item.at - treatment.last_at), item.received_at - treatment.heard_at) > ABANDONED_SECONDS
+
+
 class Lines:
     def __init__(self, settings: HctSettings, state: State) -> None:
         self._settings, self._state = settings, state
@@ -100,8 +104,14 @@ class Lines:
         return plan
 
     def apply(self, item: Input[TreatmentEvent]) -> list[Result]:
-        message, results = item.message, []
+        message = item.message
+        results: list[Result] = []
         plan = self.plan(message.treatment_id)
+        earlier = self.treatments(message.treatment_id, plan)
+        if earlier and message.event != "end" and all(_is_abandoned(each, item) for each in earlier):
+            # Otherwise the first frame would start the id afresh, and drop these limits.
+            results = [result for treatment in earlier for result in self.forget(treatment, item)]
+            plan = self.renew(message.treatment_id, item.received_at)
         other_patient = None not in (plan.patient_id, message.subject) and plan.patient_id != message.subject
         if other_patient and message.event != "start":
             raise UnusableInput("this treatment belongs to another patient; a new one begins with `start`")

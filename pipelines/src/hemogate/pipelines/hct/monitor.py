@@ -25,6 +25,9 @@ from hemogate.pipelines.interface import Loaded, Models
 from hemogate.pipelines.messages import Input, Result
 from hemogate.pipelines.state import State
 
+# How long the latest RBV can stand in for a baseline frame that a new calibration cannot read.
+_CARRY_SECONDS = 120
+
 _UNCALIBRATED = Reading("uncalibrated", "this type of spectrometer has no calibration yet")
 _SPIKE = Reading("unfamiliar", "the spectrum jumped for a moment, as it does when a bubble passes")
 
@@ -94,6 +97,10 @@ class Monitor:
         treatment.quality, treatment.hct, treatment.rbv = reading.quality, None, None
         if reading.quality != "ok":
             return None
+        carried, treatment.carried_rbv = treatment.carried_rbv, None
+        if carried and treatment.elapsed - treatment.level_elapsed <= _CARRY_SECONDS:
+            treatment.baseline = carried * (reading.hct + offset) / 100 - offset
+            keep(self._state, ANCHORS, treatment, Anchor(frame, treatment.baseline - reading.hct))
         level = volume.smooth(treatment, reading) + offset
         hct = treatment.hct = round(level, 2)
         if treatment.phase == "ended":
@@ -114,11 +121,14 @@ class Monitor:
     def _change_calibration(self, treatment: Treatment, model: str, active: Loaded) -> None:
         """Restate the baseline in the new calibration's terms, so that RBV does not jump."""
         treatment.model, treatment.version = model, active.version
-        treatment.level = treatment.settling = None
+        level, treatment.level, treatment.settling = treatment.level, None, None
         if anchor := self._state.get(ANCHORS, treatment.key):
             reading = active.model.read(anchor.frame.grid, anchor.frame.absorbance)
             if reading.quality == "ok":
-                treatment.baseline = reading.hct + anchor.difference
+                treatment.baseline, treatment.carried_rbv = reading.hct + anchor.difference, None
+            elif treatment.baseline is not None:
+                treatment.carried_rbv = 100 * treatment.baseline / level if level else None
+                treatment.baseline = None
 
 
 def _answer(

@@ -83,6 +83,8 @@ class Treatment(Struct, kw_only=True, array_like=True):
     awaited: list[float] = []
     # Time counted by the gateway's clock since the device's last moved.
     unstamped_seconds: float = 0.0
+    # The latest RBV, while the baseline waits to be restated for a new calibration.
+    carried_rbv: float | None = None
 
     @property
     def key(self) -> str:

@@ -1,6 +1,7 @@
 """An answer for every reading, and readings paired with their references for the next model."""
 
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 
 from msgspec import structs
 
@@ -22,11 +23,13 @@ class JaundicePipeline(Pipeline):
     messages = (Skin, BilirubinReference)
     tables = (PAIRS, REFERENCES)
     meters = (FieldMeter("skin", "jaundice", quality=QUALITIES, advice=ADVICE),)
-    preload = ("hemogate.pipelines.jaundice.photograph",)
 
     def __init__(self, settings: JaundiceSettings) -> None:
         self._settings = settings
         self.learners = (JaundiceLearner(settings),)
+
+    def warm_up(self) -> None:
+        import_module("hemogate.pipelines.jaundice.photograph")
 
     def process(self, batch: Sequence[Input[Message]], state: State, models: Models) -> Iterator[Result]:
         active = models.active.get(_MODEL)

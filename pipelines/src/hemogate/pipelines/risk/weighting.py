@@ -10,7 +10,7 @@ ANALYTES = ("hct", "hgb", "wbc", "plt", "mpv")
 POWERS = (0, 0.5, 1, 1.2, 2, 3, 4)
 COLUMNS = len(ANALYTES) * len(POWERS)
 
-_COUNTS = [ANALYTES.index("wbc"), ANALYTES.index("plt")]
+_COUNTS = slice(ANALYTES.index("wbc"), ANALYTES.index("plt") + 1)
 # A count of zero has no logarithm; these are the smallest that analyzers report.
 _COUNT_FLOORS = np.array([0.01, 1.0])
 
@@ -19,7 +19,7 @@ def transform(values: Floats, log_counts: bool) -> Floats:
     """Rows of the five analytes, on the scale on which their statistics are kept."""
     scaled = np.array(values, dtype=float)
     if log_counts:
-        scaled[:, _COUNTS] = np.log(np.maximum(scaled[:, _COUNTS], _COUNT_FLOORS))
+        np.log(np.maximum(scaled[:, _COUNTS], _COUNT_FLOORS), out=scaled[:, _COUNTS])
     return scaled
 
 
@@ -48,7 +48,8 @@ class Scale:
         """Eq. 2, clipped to 0..1. A missing value stands at the mean, where its weight is 0."""
         filled = np.where(np.isnan(rows), self.mean, rows)
         span = np.maximum(self.high - self.low, 1e-9)
-        return np.nan_to_num(np.minimum(np.maximum((filled - self.low) / span, 0), 1), nan=0.5)
+        share = np.minimum(np.maximum((filled - self.low) / span, 0), 1)
+        return np.where(np.isnan(share), 0.5, share)
 
     def weights(self, rows: Floats) -> Floats:
         """Linear from 0 at the mean to -100 at the low end and +100 at the high end. NaN stays NaN."""
@@ -70,7 +71,7 @@ def basis(normalised: Floats) -> Floats:
 
 def score_of(weights: Floats) -> Floats:
     """Each row's weight furthest from 0."""
-    known = np.nan_to_num(weights)
+    known = np.where(np.isnan(weights), 0, weights)
     return np.asarray(known[np.arange(len(known)), np.abs(known).argmax(axis=1)])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from hemogate.pipelines.cbc.checks import check
-from hemogate.pipelines.cbc.history import HISTORY
+from hemogate.pipelines.cbc.history import HISTORY, RERUN_SECONDS
 from hemogate.pipelines.cbc.messages import Cbc
 from hemogate.pipelines.cbc.rules import Rules
 from hemogate.pipelines.drift.watch import SUSPECT_FLAG
@@ -111,7 +111,9 @@ class Joiner:
         """The example is keyed by its label, so a count that fits the label better replaces it."""
         state, smear, cbc, at = self._state, label.smear, count.input.message, count.input.at
         label.joined_at = at
-        if cbc.patient_id and (history := state.get(HISTORY, cbc.patient_id)):
+        # A bare sample number from another day may be another patient's, and a history cannot be unwritten.
+        sure = smear.result_id or smear.subject or abs(label.at - at) < RERUN_SECONDS
+        if sure and cbc.patient_id and (history := state.get(HISTORY, cbc.patient_id)):
             history.record_smear(cbc.sample_id, at, smear.abnormal)
             state.put(HISTORY, cbc.patient_id, history, subject=cbc.patient_id, touched_at=now)
         flags = {flag["code"]: flag for flag in to_builtins(count.answer["flags"])}
