@@ -7,7 +7,7 @@ demo: .venv/.run
 	$(BIN)/hemogate demo $(ARGS)
 
 test: .venv/.dev programs
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-faults: .venv/.dev programs
 	$(BIN)/pytest tests/faults/long_*.py $(ARGS)

@@ -12,7 +12,8 @@ from hemogate.gateway.intake.entries import Delivery, Entry
 from hemogate.gateway.intake.reader import Reader
 from hemogate.pipelines.messages import Input, UnusableInput
 
-BATCH = 1000
+# A larger batch no longer fits the processor's cache.
+BATCH = 400
 # Of photographs, a batch holds only a few.
 BATCH_BYTES = 8 * 1024 * 1024
 

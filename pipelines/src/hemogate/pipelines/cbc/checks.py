@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import isfinite
+from operator import le
 
 from hemogate.pipelines.cbc.analytes import ANALYTES, THREE_PART_CELLS, WHITE_CELLS, unit_factor
 from hemogate.pipelines.cbc.messages import Action, Cbc, Flag
@@ -23,7 +25,6 @@ _HIGHEST_TRUE_MCHC = 40.0
 # Ignored as unknown names, these would let a critical value through.
 _OTHER_NAMES = {"hb": "hgb", "hemoglobin": "hgb", "hematocrit": "hct", "platelets": "plt"}
 
-_POSSIBLE = {name: (float(each.lowest), float(each.highest)) for name, each in ANALYTES.items()}
 _DIFFERENTIAL = [(f"{cell}_pct", f"{cell}_abs") for cell in WHITE_CELLS]
 _OTHER_SHARES = [(f"{cell}_pct", f"{cell}_abs", "wbc", 0.01) for cell in THREE_PART_CELLS]
 _OTHER_SHARES.append(("retic_pct", "retic_abs", "rbc", 10))
@@ -80,14 +81,18 @@ def _is_plain(cbc: Cbc) -> bool:
     """Whether there is nothing to convert: possible numbers under the contract's names and units."""
     if cbc.units:
         return False
+    numbers = cbc.values.values()
     try:
-        for name, value in cbc.values.items():
-            lowest, highest = _POSSIBLE[name]
-            if not lowest <= value <= highest:  # type: ignore[operator]
-                return False
+        lowest, highest = _bounds(tuple(cbc.values))
+        return all(map(le, lowest, numbers)) and all(map(le, numbers, highest))  # type: ignore[arg-type]
     except (KeyError, TypeError):
         return False
-    return True
+
+
+@lru_cache(maxsize=256)
+def _bounds(names: tuple[str, ...]) -> tuple[list[float], list[float]]:
+    analytes = [ANALYTES[name] for name in names]
+    return [float(each.lowest) for each in analytes], [float(each.highest) for each in analytes]
 
 
 def _contract_name(sent: str) -> str:

@@ -18,7 +18,7 @@ class Cbc(Sample, kw_only=True):
 
     kind = "cbc"
 
-    values: Annotated[dict[Text, float | Text | None], Meta(max_length=500)]
+    values: Annotated[dict[str, float | Text | None], Meta(max_length=500)]
     units: dict[Text, Text | None] | None = None
     age_years: Annotated[float, Meta(ge=0, le=150)] | None = None
     sex: Text | None = None

@@ -26,6 +26,7 @@ ERASED = "(erased)"
 _RECENT = 50
 # The ids of the latest samples are kept in pages, so that a commit rewrites few of them.
 _PAGE, _PAGES = 50, 40
+_MISSING = [nan] * len(ANALYTES)
 _MALE = {"M": 1.0, "F": 0.0, None: nan}
 
 
@@ -130,8 +131,7 @@ class DriftWatch:
             del recent[:-_RECENT]
             if repeat:
                 continue
-            row = [values.get(name, nan) for name in ANALYTES]
-            row += age, _MALE[cbc.sex]
+            row = [*map(values.get, ANALYTES, _MISSING), age, _MALE[cbc.sex]]
             if monitor.detectors is None:
                 self._collect(item, row, position, monitor, state)
             else:

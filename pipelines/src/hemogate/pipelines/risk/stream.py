@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import nan
+from itertools import repeat
+from math import isnan, nan
 from typing import Any
 from zlib import crc32
 
@@ -94,7 +95,7 @@ class RiskStream:
         learned = state.get(LEARNED, key) or Learned(
             RunningStatistics.empty(), np.zeros((COLUMNS, len(ANALYTES))), [0] * 20
         )
-        raw = [[row.values.get(name, nan) for name in ANALYTES] for row in rows]
+        raw = [list(map(row.values.get, ANALYTES, repeat(nan))) for row in rows]
         values = np.array(raw)
         learn = np.array([row.learn for row in rows])
         scaled = transform(values, settings.log_counts)
@@ -113,13 +114,13 @@ class RiskStream:
         by_batch = _published(model.weights(values), missing).tolist() if model else [nan] * len(rows)
 
         answers: list[dict[str, Any]] = []
-        drivers = np.abs(targets).argmax(axis=1).tolist()
+        drivers, gaps = np.abs(targets).argmax(axis=1).tolist(), missing.any(axis=1).tolist()
         for i, (row_weights, ordinary) in enumerate(
             zip(weights.round(1).tolist(), eliminated.tolist(), strict=True)
         ):
-            named = {
-                name: weight for name, weight in zip(ANALYTES, row_weights, strict=True) if weight == weight
-            }
+            named = dict(zip(ANALYTES, row_weights, strict=False))
+            if gaps[i]:
+                named = {name: weight for name, weight in named.items() if not isnan(weight)}
             if not named:
                 answers.append(NOT_APPLICABLE if np.isnan(values[i]).all() else WARMING_UP)
                 continue
