@@ -47,6 +47,8 @@ def _options(
 
 def main() -> None:
     """Run a command. A user's mistake ends in one message and status 1."""
+    # The matrices are small, and numpy's and scipy's BLAS threads only fight over the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except BrokenPipeError:

@@ -13,7 +13,7 @@ FILE_NAME = "hemogate.db"
 
 _WRITER = """
     PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
-    PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 10000; PRAGMA journal_size_limit = 67108864
+    PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 3000; PRAGMA journal_size_limit = 67108864
 """
 
 

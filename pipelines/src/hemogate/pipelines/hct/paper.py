@@ -17,6 +17,7 @@ from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import RobustScaler
+from threadpoolctl import threadpool_limits
 
 from hemogate.pipelines.numerics import Bools, Floats
 
@@ -57,6 +58,8 @@ def balance(spectra: Floats, target: Floats, minority: Bools, seed: int) -> dict
     return sets
 
 
+# With more threads, numpy's and scipy's BLAS fight over the cores and the ANN takes ten times as long.
+@threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def _predict_fold(
     spectra: Floats, target: Floats, minority: Bools, fold: Bools, tuning: Bools, seed: int
 ) -> dict[str, Floats]:
