@@ -114,7 +114,7 @@ class RiskStream:
         by_batch = _published(model.weights(values), missing).tolist() if model else [nan] * len(rows)
 
         answers: list[dict[str, Any]] = []
-        drivers, gaps = np.abs(targets).argmax(axis=1).tolist(), missing.any(axis=1).tolist()
+        drivers, gaps = np.abs(targets).argmax(axis=1).tolist(), missing.sum(axis=1).tolist()
         for i, (row_weights, ordinary) in enumerate(
             zip(weights.round(1).tolist(), eliminated.tolist(), strict=True)
         ):
