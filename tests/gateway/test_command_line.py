@@ -1,9 +1,10 @@
 import json
 import re
+import subprocess
 
 import pytest
 
-from tests.support.processes import hemogate
+from tests.support.processes import HEMOGATE, hemogate
 
 
 def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
@@ -44,6 +45,11 @@ def test_check_config_hides_a_password():
 
 
 def test_the_demo_shows_flags_and_hematocrit():
-    shown = hemogate("demo", "--duration", 25).stdout
-    assert re.search(r"(review|hold).*(below|above|HGB|PLT)", shown)
-    assert re.search(r"line-\d.* ok +\d\d\.?\d*", shown)
+    unseen = {r"(review|hold).*(below|above|HGB|PLT)", r"line-\d.* ok +\d\d"}
+    with subprocess.Popen([HEMOGATE, "demo", "--duration", "300"], stdout=subprocess.PIPE, text=True) as demo:
+        for line in demo.stdout:
+            if not (unseen := {pattern for pattern in unseen if not re.search(pattern, line)}):
+                break
+        demo.terminate()
+        demo.communicate()
+    assert (unseen, demo.returncode) == (set(), 0)
