@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 
 from msgspec import json
@@ -45,7 +45,8 @@ class Engine:
                 if pipeline is not None:
                     results += self._process(pipeline, own, models, now)
                 else:
-                    results += self._record(own, [self._answer_apart(entry) for entry in own], now)
+                    answers = [result for entry in own for result in self._answer_apart(entry)]
+                    results += self._record(own, answers, now)
         if self._actions in routes:
             self.models.reload()
         results.sort(key=attrgetter("input_seq"))
@@ -115,10 +116,10 @@ class Engine:
             if _is_store_failure(error):
                 raise
             if len(entries) == 1:
-                return self._record(entries, [[_fault(entries[0], error)]], now)
+                return self._record(entries, [_fault(entries[0], error)], now)
             halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
             return [result for half in halves for result in self._process(pipeline, half, models, now)]
-        return self._record(entries, [results], now)
+        return self._record(entries, results, now)
 
     def _answer_apart(self, entry: Entry) -> list[Outgoing]:
         """Reject an unreadable entry, or answer an isolated one with no state and no models."""
@@ -129,8 +130,7 @@ class Engine:
         except Exception as error:
             return [_fault(entry, error)]
 
-    def _record(self, entries: list[Entry], groups: Iterable[list[Outgoing]], now: float) -> list[Outgoing]:
-        results = [result for group in groups for result in group]
+    def _record(self, entries: list[Entry], results: list[Outgoing], now: float) -> list[Outgoing]:
         journal.add_inputs(self.db, entries)
         journal.add_results(self.db, results, now)
         worklist.note(self.db, entries, results)

@@ -61,9 +61,8 @@ class Publisher:
         self.confirmed = next(iter(self._in_flight.values()), self._sent + 1) - 1
         while len(self._in_flight) < connection.window and (self._ready or self._fetch()):
             seq, kind, device, payload = self._ready.popleft()
-            self._in_flight[connection.publish(topic(self._site, "out", kind, device), payload)] = (
-                self._sent
-            ) = seq
+            packet_id = connection.publish(topic(self._site, "out", kind, device), payload)
+            self._in_flight[packet_id] = self._sent = seq
         if not self._in_flight:
             self.drained.set()
 
