@@ -12,9 +12,9 @@ from hemogate.gateway.store import disputes, registry
 from hemogate.pipelines.hct.grids import grid_of
 from hemogate.pipelines.hct.messages import Spectrum
 from hemogate.pipelines.hct.pairs import Frame
-from hemogate.pipelines.jaundice.model import Reading
+from hemogate.pipelines.jaundice.model import SkinReading
 from hemogate.pipelines.payloads import parse
-from hemogate.pipelines.regression.validation import matrix_of
+from hemogate.pipelines.regression.inputs import matrix_of
 from hemogate.simulators import chemistry
 from hemogate.simulators.events import Scenario, simulated
 from hemogate.simulators.skin import skin_colour
@@ -196,7 +196,7 @@ class JaundiceWorld(World):
     def true_errors(self, model):
         random = np.random.default_rng([self.seed, 7])
         infants = [self._infant(random) for _ in range(2000)]
-        readings = [Reading([features], {"age_hours": hours}) for features, hours, _ in infants]
+        readings = [SkinReading([features], {"age_hours": hours}) for features, hours, _ in infants]
         return model.predict(readings).estimate - [bilirubin for *_, bilirubin in infants]
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hemogate.pipelines.jaundice.advice import advise
-from hemogate.pipelines.jaundice.assessment import Assessment
+from hemogate.pipelines.jaundice.assessment import SkinResult
 from hemogate.pipelines.jaundice.columns import skin_fields
 from hemogate.pipelines.jaundice.messages import Skin
 from hemogate.pipelines.jaundice.settings import JaundiceSettings
@@ -49,7 +49,7 @@ def test_a_preterm_line_is_never_above_the_sites_own():
 )
 def test_the_lowest_line_that_could_apply_is_taken(upper, fields, advice):
     message = Skin(sample_id="N1", undated=True, features={"r_mean": 1}, **fields)
-    found = Assessment("ok", None, 0.05, 12.9, upper - 2, (0, upper))
+    found = SkinResult("ok", None, 0.05, 12.9, upper - 2, (0, upper))
     assert advise(message, found, JaundiceSettings()).advice == advice
 
 

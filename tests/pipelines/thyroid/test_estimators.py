@@ -44,7 +44,7 @@ def test_hammerstein_wiener_recovers_both_blocks():
     model = HammersteinWiener(smoothing=0.01, evaluations=60).fit(ROWS, system(ROWS))
     additive = HammersteinWiener(evaluations=1).fit(ROWS, system(ROWS))
     assert model.score(FRESH, system(FRESH)) > 0.995 > 0.9 > additive.score(FRESH, system(FRESH))
-    knots, heights = model.form_.knots, model.form_.heights
+    knots, heights = model.predictor_.knots, model.predictor_.heights
     assert np.corrcoef(heights[0], knots[0] ** 2)[0, 1] > 0.99
     assert np.ptp(heights[2]) < 0.03 * np.ptp(heights[0])
 
@@ -54,8 +54,8 @@ def test_the_averages_follow_their_equations():
     # These have an R² of 1, 0.75 and -3.
     predictions = np.column_stack([target, target / 2, -target])
     assert SimpleAverage().fit(predictions, target).predict([[3, 6, 12]]) == pytest.approx([7])
-    assert WeightedAverage().fit(predictions, target).form_.weights == pytest.approx([4 / 7, 3 / 7, 0])
-    assert WeightedAverage().fit(-predictions[:, :2], target).form_.weights == pytest.approx([0.5, 0.5])
+    assert WeightedAverage().fit(predictions, target).predictor_.weights == pytest.approx([4 / 7, 3 / 7, 0])
+    assert WeightedAverage().fit(-predictions[:, :2], target).predictor_.weights == pytest.approx([0.5, 0.5])
 
 
 def test_the_neural_average_undoes_a_distortion_that_no_weights_could():

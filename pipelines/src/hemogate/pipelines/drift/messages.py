@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 from hemogate.pipelines.messages import Identifier, Message
-from hemogate.pipelines.quality.leaning import Lean
+from hemogate.pipelines.quality.bias import Bias
 
 Detector = Literal[
     "ewma", "bull", "model_error", "mchc_for_mcv", "mchc_for_mch", "arithmetic", "same_patients"
@@ -39,10 +39,10 @@ class Trip(NamedTuple):
     since: int
 
     @property
-    def leans(self) -> tuple[Lean, ...]:
+    def leans(self) -> tuple[Bias, ...]:
         """A control shows a finding if it has moved half as far, or as far as the finding's limit."""
         return tuple(
-            Lean(each.analyte, copysign(min(abs(shift) / 2, limit), shift), each.detector == "arithmetic")
+            Bias(each.analyte, copysign(min(abs(shift) / 2, limit), shift), each.detector == "arithmetic")
             for each in self.findings
             if each.analyte and (shift := each.shift_pct) and (limit := each.limit_pct)
         )

@@ -72,8 +72,8 @@ class SpectralLearner(Learner):
     def examples(self, state: State, name: str) -> Examples:
         disputes = disputes_of(state, name)
         latest = latest_pairs(state, name)
-        pairs = [pair for pair in latest if disputes.teaches(pair.arrival(name))]
-        doubted = frozenset(pair.mark for pair in latest if disputes.doubts(pair.arrival(name)))
+        pairs = [pair for pair in latest if disputes.is_usable(pair.arrival(name))]
+        doubted = frozenset(pair.mark for pair in latest if disputes.is_in_doubt(pair.arrival(name)))
         return Examples(pairs, state.get(RETRACTIONS, name) or Retractions(), disputes, doubted)
 
     def refit(self, name: str, examples: Examples, active: Artifact | None, seed: int) -> Candidate:

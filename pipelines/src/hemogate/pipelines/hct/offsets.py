@@ -157,7 +157,7 @@ def barring(state: State, model: str, reference: Arrival) -> Dispute | None:
     One line that reads differently is what an offset is for, so an open dispute bars only if it is of several.
     """
     for each in disputes_of(state, model).standing:
-        if each.bars(reference) and (each.decision or each.sources > 1):
+        if each.excludes(reference) and (each.decision or each.sources > 1):
             return each
     return None
 

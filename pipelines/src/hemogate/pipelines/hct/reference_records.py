@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from hemogate.pipelines.hct.pairs import digest
-from hemogate.pipelines.learning.disputes import Said, arrival_times
+from hemogate.pipelines.learning.disputes import LabelEntry, arrival_times
 from hemogate.pipelines.state import State, Table
 
 # Why no frame near a draw can stand for it, from the least telling reason to the most.
@@ -79,7 +79,10 @@ class Reference(Struct, kw_only=True):
     def times(self, value: Literal["hct", "so2"]) -> tuple[float, float]:
         """When that value came, and the one that it corrects. For another time of draw it is another value."""
         return arrival_times(
-            [Said(each.at, (getattr(each, value), each.drawn_at), each.by_person) for each in self.entries]
+            [
+                LabelEntry(each.at, (getattr(each, value), each.drawn_at), each.by_person)
+                for each in self.entries
+            ]
         )
 
 

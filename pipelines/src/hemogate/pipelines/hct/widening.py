@@ -128,7 +128,7 @@ class Widening:
         if pair is None or (reference := pair.targets().get(self._name)) is None:
             return None
         disputes = disputes_of(self._state, self._name).standing
-        if any(each.decision and each.bars(pair.arrival(self._name)) for each in disputes):
+        if any(each.decision and each.excludes(pair.arrival(self._name)) for each in disputes):
             return None
         calibration = self._active.model
         spectrum = calibration.on_its_grid(pair.frame.grid, pair.frame.absorbance)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from hemogate.pipelines.flags import Flag
-from hemogate.pipelines.jaundice.assessment import Assessment
+from hemogate.pipelines.jaundice.assessment import SkinResult
 from hemogate.pipelines.jaundice.messages import Skin
 from hemogate.pipelines.jaundice.settings import JaundiceSettings
 from hemogate.pipelines.jaundice.treatment_line import PRETERM_WEEKS, lowest_line, weeks_of
@@ -35,7 +35,7 @@ class Advice(NamedTuple):
     flags: list[Flag]
 
 
-def advise(message: Skin, found: Assessment, settings: JaundiceSettings, unchecked: bool = False) -> Advice:
+def advise(message: Skin, found: SkinResult, settings: JaundiceSettings, unchecked: bool = False) -> Advice:
     """`unchecked` is said of the camera."""
     grounds = dict((*_from_the_infant(message), *_from_the_skin(message, found, settings)))
     if unchecked and found.quality == "ok":
@@ -62,7 +62,7 @@ def _from_the_infant(message: Skin) -> Iterator[tuple[str, str]]:
         yield "phototherapy", "During and after phototherapy, only a serum bilirubin shows the level"
 
 
-def _from_the_skin(message: Skin, found: Assessment, settings: JaundiceSettings) -> Iterator[tuple[str, str]]:
+def _from_the_skin(message: Skin, found: SkinResult, settings: JaundiceSettings) -> Iterator[tuple[str, str]]:
     if found.quality in _WITHOUT_ESTIMATE:
         yield found.quality, _WITHOUT_ESTIMATE[found.quality].format(found.reason)
     elif found.quality not in ("ok", "phototherapy"):

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from hemogate.pipelines.jaundice.faults import Fault
 from hemogate.pipelines.jaundice.messages import Skin
-from hemogate.pipelines.jaundice.model import HIGH_MG_DL, Reading, SkinModel
+from hemogate.pipelines.jaundice.model import HIGH_MG_DL, SkinModel, SkinReading
 from hemogate.pipelines.numerics import Bools
 
 QUALITIES = (
@@ -24,7 +24,7 @@ QUALITIES = (
 _NEAR_THE_LINE_MG_DL = 3
 
 
-class Assessment(Struct):
+class SkinResult(Struct):
     """There are numbers only if `quality` is ok. An estimate that could reassure wrongly is left out of them."""
 
     quality: str
@@ -40,39 +40,39 @@ class Assessment(Struct):
 
 
 def assess(
-    message: Skin, reading: Reading, model: SkinModel | None, shift: str | None, line: float
-) -> Assessment:
+    message: Skin, reading: SkinReading, model: SkinModel | None, shift: str | None, line: float
+) -> SkinResult:
     """`shift` is the camera's, if it has one, and `line` the infant's treatment line."""
     problems = message.all_problems()
     reason = "; ".join(dict.fromkeys(problem.reason for problem in problems)) or None
     if not reading.photographs:
         return (
-            Assessment(problems[0].fault, reason)
+            SkinResult(problems[0].fault, reason)
             if problems
-            else Assessment("incomplete", "no feature has a value")
+            else SkinResult("incomplete", "no feature has a value")
         )
     if message.phototherapy:
-        return Assessment(
+        return SkinResult(
             "phototherapy", "phototherapy bleaches the skin, so its colour understates the level"
         )
     if message.unread:
-        return Assessment("incomplete", f"{', '.join(message.unread)} could not be read")
+        return SkinResult("incomplete", f"{', '.join(message.unread)} could not be read")
     if model is None or not model.skilful:
-        return Assessment("uncalibrated", "this site has no model with proven skill")
+        return SkinResult("uncalibrated", "this site has no model with proven skill")
     if shift:
-        return Assessment(
+        return SkinResult(
             "camera_shift",
             f"this camera's recent readings show {shift} than its calibration; check the camera and the "
             "light, and the infants that it read last. Infants unlike those of the calibration can cause this too",
         )
     row = model.rows([reading])[0]
     if missing := _named(model, np.isnan(row)):
-        return Assessment("incomplete", f"the model needs {missing}")
-    if strange := _named(model, model.scaling.beyond(row)):
-        return Assessment("unfamiliar", f"beyond the range that the model learned from: {strange}")
+        return SkinResult("incomplete", f"the model needs {missing}")
+    if strange := _named(model, model.scaling.out_of_range(row)):
+        return SkinResult("unfamiliar", f"beyond the range that the model learned from: {strange}")
     probability, estimate, low, high = (float(column[0]) for column in model.predict([reading]))
     # Rounding must not turn a small chance into none.
-    found = Assessment("ok", reason, min(max(round(probability, 3), 0.001), 0.999), model.threshold_mg_dl)
+    found = SkinResult("ok", reason, min(max(round(probability, 3), 0.001), 0.999), model.threshold_mg_dl)
     if model.threshold_mg_dl is not None:
         found.interval = floor(low * 10) / 10, ceil(high * 10) / 10
         may_need_treatment = estimate + _NEAR_THE_LINE_MG_DL < line <= found.interval[1]

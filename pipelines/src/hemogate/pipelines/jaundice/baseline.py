@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.forms import Scaling
+from hemogate.pipelines.regression.predictors import Scaling
 
 # A colour is the logarithm of the first of these inputs, and the other two as they are.
 _INPUTS = ("g_mean", "log_r_g", "log_g_b")

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 
 from hemogate.pipelines.numerics import Bools, Floats
-from hemogate.pipelines.regression.forms import Trees
+from hemogate.pipelines.regression.predictors import Trees
 
 ROUNDS = 120
 PARAMETERS = {

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from hemogate.pipelines.jaundice.baseline import SHIFTS, colour_of
-from hemogate.pipelines.jaundice.model import Reading, SkinModel
+from hemogate.pipelines.jaundice.model import SkinModel, SkinReading
 from hemogate.pipelines.measures import Measure, Meter, MetricValue
 from hemogate.pipelines.specimens.record import Specimen
 from hemogate.pipelines.state import State, Table
@@ -57,7 +57,7 @@ class Infant(Struct):
     colour: list[float] = []
 
 
-class Standing(NamedTuple):
+class CameraStatus(NamedTuple):
     """What is known against the camera of one reading."""
 
     shift: str | None = None
@@ -73,10 +73,10 @@ def watch_camera(
     state: State,
     device: str,
     tube: Specimen,
-    reading: Reading,
+    reading: SkinReading,
     greys: Sequence[Sequence[float]],
     model: SkinModel | None,
-) -> Standing:
+) -> CameraStatus:
     """Count a reading. `greys` are the colours of its photographs' grey cards."""
     # The site's first camera is taken to be the one that was calibrated.
     camera = state.get(CAMERAS, device) or Camera(INFANTS_TO_CHECK if any(state.scan(CAMERAS)) else 0)
@@ -93,7 +93,7 @@ def watch_camera(
     state.put(CAMERAS, device, camera)
     _keep(state, device, infant, tube)
     is_yellow = any(green > _YELLOW_CAST * blue for _, green, blue in greys)
-    return Standing(camera.sums.shift(carded), is_yellow or (camera.unchecked > 0 and not carded))
+    return CameraStatus(camera.sums.shift(carded), is_yellow or (camera.unchecked > 0 and not carded))
 
 
 def follow_infant(state: State, tube: Specimen) -> None:
@@ -112,7 +112,9 @@ def _keep(state: State, device: str, infant: Infant, tube: Specimen) -> None:
     state.put(LATEST_INFANTS, device, infant, subject=tube.patient_key, touched_at=tube.touched_at)
 
 
-def _count(camera: Camera, infant: Infant, colour: list[float], reading: Reading, model: SkinModel) -> None:
+def _count(
+    camera: Camera, infant: Infant, colour: list[float], reading: SkinReading, model: SkinModel
+) -> None:
     weights = infant.photographs, len(reading.photographs)
     infant.colour = np.average([infant.colour or colour, colour], axis=0, weights=weights).tolist()
     infant.photographs = sum(weights)

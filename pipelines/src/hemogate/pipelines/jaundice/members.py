@@ -9,7 +9,7 @@ from hemogate.pipelines.jaundice.boosting import as_trees, boost
 from hemogate.pipelines.jaundice.columns import FACTS
 from hemogate.pipelines.jaundice.selection import RandomSearchSelector, SpringSearchSelector
 from hemogate.pipelines.numerics import Bools, Floats, Ints
-from hemogate.pipelines.regression.forms import Form
+from hemogate.pipelines.regression.predictors import Predictor
 from hemogate.pipelines.regression.svr import ReducedSVR
 
 _SELECTORS = {"spring_xgboost": SpringSearchSelector, "random_search_xgboost": RandomSearchSelector}
@@ -28,7 +28,7 @@ class Members:
         self._inputs, self._scores, self._target, self._groups = np.array(inputs), scores, target, groups
         self._seed, self._verdicts = seed, verdicts
 
-    def fit(self, name: str) -> Form:
+    def fit(self, name: str) -> Predictor:
         if name == "svr":
             return self._svr()
         kept = self.selection(name)
@@ -44,7 +44,7 @@ class Members:
         )
         return np.asarray(selector.get_support() | np.isin(self._inputs, FACTS))
 
-    def _svr(self) -> Form:
+    def _svr(self) -> Predictor:
         # Bilirubin climbs and falls within days, so the kernel must resolve age far more finely than a colour.
         relevance = np.where(self._inputs == "age_hours", 3 * np.sqrt(len(self._inputs)), 1)
         folds = GroupKFold(3, shuffle=True, random_state=self._seed)
@@ -52,5 +52,7 @@ class Members:
             ReducedSVR(relevance=relevance), _KERNELS, scoring="neg_mean_squared_error", cv=folds
         )
         target = _VERDICT_LOG_ODDS * (2 * self._target - 1) if self._verdicts else self._target
-        form: Form = search.fit(self._scores, target, groups=self._groups).best_estimator_.form_
-        return form
+        predictor: Predictor = search.fit(
+            self._scores, target, groups=self._groups
+        ).best_estimator_.predictor_
+        return predictor

@@ -11,13 +11,13 @@ from hemogate.pipelines.jaundice.baseline import Baseline
 from hemogate.pipelines.jaundice.colour import completed
 from hemogate.pipelines.learning.labels import without_stamp
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.forms import Form, Scaling, pack, unpack
-from hemogate.pipelines.regression.validation import matrix_of
+from hemogate.pipelines.regression.inputs import matrix_of
+from hemogate.pipelines.regression.predictors import Predictor, Scaling, pack, unpack
 
 HIGH_MG_DL = 17
 
 
-class Reading(NamedTuple):
+class SkinReading(NamedTuple):
     """One look at an infant: the features of each photograph, and facts such as the age."""
 
     photographs: list[dict[str, float]]
@@ -80,7 +80,7 @@ class SkinModel:
 
     inputs: Sequence[str]
     scaling: Scaling
-    members: Mapping[str, Form]
+    members: Mapping[str, Predictor]
     shares: Mapping[str, float]
     calibrations: Sequence[Calibration]
     threshold_mg_dl: float | None
@@ -89,10 +89,10 @@ class SkinModel:
     # Empty if its readings had no red, green and blue.
     baselines: Sequence[Baseline]
 
-    def rows(self, readings: Sequence[Reading]) -> Floats:
+    def rows(self, readings: Sequence[SkinReading]) -> Floats:
         return matrix_of(self.inputs, [reading.inputs() for reading in readings])
 
-    def predict(self, readings: Sequence[Reading]) -> Prediction:
+    def predict(self, readings: Sequence[SkinReading]) -> Prediction:
         scores = self.scaling.transform(self.rows(readings))
         photographs = [len(reading.photographs) for reading in readings]
         output = np.sum(

@@ -3,9 +3,9 @@
 from math import inf
 
 from hemogate.pipelines.jaundice.messages import Skin
-from hemogate.pipelines.jaundice.model import Reading
+from hemogate.pipelines.jaundice.model import SkinReading
 from hemogate.pipelines.jaundice.refit import PAIRS, Example, JaundiceLearner
-from hemogate.pipelines.learning.disputes import Said, arrival_times
+from hemogate.pipelines.learning.disputes import LabelEntry, arrival_times
 from hemogate.pipelines.learning.splits import group_of
 from hemogate.pipelines.specimens.identity import ARRIVAL_SECONDS, is_lag_dated, lag
 from hemogate.pipelines.specimens.record import Event, Run, Specimen
@@ -21,7 +21,7 @@ def keep_examples(specimen: Specimen, state: State, hours: float) -> None:
         if label and skin and not skin.may_be_unlike_serum and (photographs := skin.photographs()):
             at, corrects = arrival_times(_history(specimen, label))
             example = Example(
-                Reading(photographs, skin.facts()), label.bilirubin_mg_dl, label.abnormal, group_of(skin),
+                SkinReading(photographs, skin.facts()), label.bilirubin_mg_dl, label.abnormal, group_of(skin),
                 at, run.device, corrects,
             )  # fmt: skip
         if example is not None and example != state.get(PAIRS, run.id):
@@ -29,10 +29,12 @@ def keep_examples(specimen: Specimen, state: State, hours: float) -> None:
         state.put(PAIRS, run.id, example, subject=specimen.patient_key)
 
 
-def _history(specimen: Specimen, label: Event) -> list[Said]:
+def _history(specimen: Specimen, label: Event) -> list[LabelEntry]:
     """What was said about the label's draw up to it, withdrawn or not."""
     return [
-        Said(each.at, each.abnormal if each.bilirubin_mg_dl is None else each.bilirubin_mg_dl, each.on_record)
+        LabelEntry(
+            each.at, each.abnormal if each.bilirubin_mg_dl is None else each.bilirubin_mg_dl, each.on_record
+        )
         for each in specimen.events[: specimen.events.index(label) + 1]
         if each.kind == label.kind and each.read_at == label.read_at
     ]

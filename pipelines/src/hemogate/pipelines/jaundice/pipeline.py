@@ -13,12 +13,12 @@ from hemogate.pipelines.jaundice.cameras import (
     CAMERAS,
     LATEST_INFANTS,
     CameraMeter,
-    Standing,
+    CameraStatus,
     follow_infant,
     watch_camera,
 )
 from hemogate.pipelines.jaundice.messages import BilirubinReference, Skin
-from hemogate.pipelines.jaundice.model import Reading
+from hemogate.pipelines.jaundice.model import SkinReading
 from hemogate.pipelines.jaundice.pairing import keep_examples
 from hemogate.pipelines.jaundice.refit import PAIRS, JaundiceLearner
 from hemogate.pipelines.jaundice.settings import JaundiceSettings
@@ -60,8 +60,8 @@ class JaundicePipeline(SpecimenPipeline):
                     self.follow(specimen, state)
                 continue
             assert isinstance(message, Skin)
-            reading = Reading(message.photographs(), message.facts())
-            placed, camera = register.place(item), Standing()
+            reading = SkinReading(message.photographs(), message.facts())
+            placed, camera = register.place(item), CameraStatus()
             if reading.photographs and not message.may_be_unlike_serum:
                 camera = watch_camera(state, item.device, placed.specimen, reading, message.greys(), model)
             line = lowest_line(message, self._settings.treatment_line)

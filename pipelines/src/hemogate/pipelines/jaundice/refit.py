@@ -6,16 +6,23 @@ from msgspec import Struct
 from hemogate.pipelines.interface import Artifact, Candidate, Learner, NotEnoughData
 from hemogate.pipelines.jaundice.colour import FEATURES
 from hemogate.pipelines.jaundice.columns import FACTS
-from hemogate.pipelines.jaundice.model import Prediction, Reading, SkinModel
+from hemogate.pipelines.jaundice.model import Prediction, SkinModel, SkinReading
 from hemogate.pipelines.jaundice.settings import JaundiceSettings
 from hemogate.pipelines.learning.disagreement import check_first_labels, check_labels
 from hemogate.pipelines.learning.disputes import Arrival
-from hemogate.pipelines.learning.labels import Active, Labels, Quantity, Stamp, Taught, taught
+from hemogate.pipelines.learning.labels import (
+    Active,
+    Labels,
+    Quantity,
+    Stamp,
+    UsableExamples,
+    usable_examples,
+)
 from hemogate.pipelines.learning.promotion import Limit, Wording, judge_first
 from hemogate.pipelines.learning.splits import always_held_out
 from hemogate.pipelines.learning.trial import try_candidate
 from hemogate.pipelines.numerics import Floats, rmse
-from hemogate.pipelines.regression.validation import usual_inputs
+from hemogate.pipelines.regression.inputs import usual_inputs
 from hemogate.pipelines.state import State, Table
 
 MIN_HELD_OUT = 15
@@ -30,7 +37,7 @@ _AUC = Wording("AUC", "{:.2f}".format)
 
 
 class Example(Struct):
-    reading: Reading
+    reading: SkinReading
     mg_dl: float | None
     jaundiced: bool | None
     group: int
@@ -57,10 +64,12 @@ class JaundiceLearner(Learner):
     def load(self, artifact: Artifact) -> SkinModel:
         return SkinModel.from_artifact(artifact)
 
-    def examples(self, state: State, name: str) -> Taught[Example]:
-        return taught(state, PAIRS, name)
+    def examples(self, state: State, name: str) -> UsableExamples[Example]:
+        return usable_examples(state, PAIRS, name)
 
-    def refit(self, name: str, examples: Taught[Example], active: Artifact | None, seed: int) -> Candidate:
+    def refit(
+        self, name: str, examples: UsableExamples[Example], active: Artifact | None, seed: int
+    ) -> Candidate:
         from hemogate.pipelines.jaundice.training import MIN_AUC, Labelled, train
 
         examples.disputes.stop_if_open()
@@ -86,12 +95,12 @@ class JaundiceLearner(Learner):
         by_level = numeric and not (serving and serving.skilful and serving.threshold_mg_dl is None)
         quantity, actual = (_SERUM, target) if by_level else (_VERDICTS, positive)
         labels = Labels.of(quantity, actual, groups, [row.arrival for row in rows], examples.disputes)
-        rival, same_question = None, serving and serving.threshold_mg_dl in (None, self._threshold)
+        current, same_question = None, serving and serving.threshold_mg_dl in (None, self._threshold)
         if active and serving and serving.skilful and (same_question or by_level):
             found, stamp = serving.predict(readings), Stamp.of(active)
             sd = float(np.median(found.high - found.low)) / 4 if by_level else _VERDICT_SD
-            rival = Active(_estimates(found, by_level), sd, held | (labels.at > stamp.until), stamp)
-            check_labels(labels, rival)
+            current = Active(_estimates(found, by_level), sd, held | (labels.at > stamp.until), stamp)
+            check_labels(labels, current)
 
         labelled = Labelled(fitting, target[~held], groups[~held], self._threshold if numeric else None)
         trained = train(labelled, features, usual_inputs(FACTS, known), seed)
@@ -103,13 +112,13 @@ class JaundiceLearner(Learner):
         skilful = model.skilful and error < trivial_error
         verdict = judge_first(skilful, error, trivial_error, quantity.wording, limit)
         held_out = np.where(held, final, np.nan)
-        if rival is None:
+        if current is None:
             held_out[~held] = trained.out_of_fold
             check_first_labels(labels, held_out)
         elif same_question:
-            scores["active_error"] = rmse(rival.estimates[held], actual[held])
+            scores["active_error"] = rmse(current.estimates[held], actual[held])
             if verdict.better:
-                verdict = try_candidate(labels, held_out, final, rival, trivial, limit)
+                verdict = try_candidate(labels, held_out, final, current, trivial, limit)
         return verdict.on(name, labels.stamp(model.to_artifact()), scores)
 
     def _is_positive(self, example: Example) -> bool:

@@ -5,8 +5,8 @@ import pandas as pd
 
 from hemogate.pipelines.interface import Candidate
 from hemogate.pipelines.jaundice.columns import column_of, yes_or_no
+from hemogate.pipelines.jaundice.comparators import standard_methods
 from hemogate.pipelines.jaundice.model import SkinModel
-from hemogate.pipelines.jaundice.rivals import usual_methods
 from hemogate.pipelines.jaundice.table import (
     Target,
     choose_inputs,
@@ -18,8 +18,8 @@ from hemogate.pipelines.jaundice.table import (
 from hemogate.pipelines.jaundice.training import FOLDS, Labelled, Trained, train
 from hemogate.pipelines.learning.charts import agreement_charts, roc_chart
 from hemogate.pipelines.messages import UnusableInput
+from hemogate.pipelines.regression.inputs import empty_columns, matrix_of
 from hemogate.pipelines.regression.tables import patient_groups
-from hemogate.pipelines.regression.validation import empty_columns, matrix_of
 from hemogate.pipelines.report import Part, render_report, score_rows
 from hemogate.pipelines.study import Study, StudyRequest
 
@@ -44,7 +44,7 @@ def study(request: StudyRequest) -> Study:
 
     request.progress("Cross-validating", 0.2)
     trained = train(
-        labelled, features, facts, request.seed, usual_methods(threshold is not None, request.seed)
+        labelled, features, facts, request.seed, standard_methods(threshold is not None, request.seed)
     )
     model = trained.model
     errors = "" if threshold is None else f" Errors are in mg/dL, and AUC is for bilirubin above {threshold}."

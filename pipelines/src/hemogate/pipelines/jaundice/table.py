@@ -14,12 +14,12 @@ from hemogate.pipelines.jaundice.colour import FEATURES, completed
 from hemogate.pipelines.jaundice.columns import FACTS, column_of, yes_or_no
 from hemogate.pipelines.jaundice.grey import GREY, balanced
 from hemogate.pipelines.jaundice.messages import MAX_BILIRUBIN_MG_DL
-from hemogate.pipelines.jaundice.model import Reading
+from hemogate.pipelines.jaundice.model import SkinReading
 from hemogate.pipelines.jaundice.photograph import UnusablePhotograph, measure
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.numerics import Floats, Ints
-from hemogate.pipelines.regression.tables import by_meaning, refuse_derived
-from hemogate.pipelines.regression.validation import usual_inputs
+from hemogate.pipelines.regression.inputs import usual_inputs
+from hemogate.pipelines.regression.tables import headers_by_quantity, refuse_derived
 from hemogate.pipelines.study import numeric_columns, require_columns
 
 _LABELS = ("bilirubin", "jaundiced")
@@ -59,7 +59,9 @@ class Target(NamedTuple):
 
 def read_target(table: pd.DataFrame, header: str | None) -> Target:
     if header is None:
-        found = by_meaning(table, lambda each: name if (name := column_of(each).name) in _LABELS else None)
+        found = headers_by_quantity(
+            table, lambda each: name if (name := column_of(each).name) in _LABELS else None
+        )
         header = found.get("bilirubin") or found.get("jaundiced") or ("folder" if "folder" in table else None)
     if header is None:
         raise UnusableInput("no column is called bilirubin or jaundiced; name the label with --target")
@@ -89,7 +91,9 @@ def read_target(table: pd.DataFrame, header: str | None) -> Target:
 def read_rows(table: pd.DataFrame, wanted: Sequence[str]) -> list[dict[str, float]]:
     """Each row's numbers, under the names and in the units of a `skin` message."""
     names = {*FEATURES, *FACTS, *GREY, *wanted}
-    headers = by_meaning(table, lambda each: name if (name := column_of(each).name) in names else None)
+    headers = headers_by_quantity(
+        table, lambda each: name if (name := column_of(each).name) in names else None
+    )
     values = numeric_columns(table, list(headers.values())) * [
         column_of(each).factor for each in headers.values()
     ]
@@ -141,13 +145,13 @@ def visits(
     rows: Sequence[dict[str, float]],
     features: Sequence[str],
     labels: Floats | None = None,
-) -> tuple[list[Reading], Ints]:
+) -> tuple[list[SkinReading], Ints]:
     """The readings, and the one that each row belongs to, or -1 for a row with none of the `features`.
 
     Rows are of one visit if they share an infant and a time or age, or else a sample id; and their label too.
     """
     ids = table.reindex(columns=["patient_id", "measured_at", "sample_id"]).astype(object)
-    readings: list[Reading] = []
+    readings: list[SkinReading] = []
     numbers: dict[object, int] = {}
     belongs, aged = np.full(len(rows), -1), any("age_hours" in row for row in rows)
     for place, (patient, time, sample) in enumerate(ids.where(ids.notna(), None).itertuples(index=False)):
@@ -160,6 +164,6 @@ def visits(
         key = visit, tuple(facts.items()), None if labels is None else labels[place]
         belongs[place] = numbers.setdefault(key, len(numbers))
         if belongs[place] == len(readings):
-            readings.append(Reading([], facts))
+            readings.append(SkinReading([], facts))
         readings[belongs[place]].photographs.append(photograph)
     return readings, belongs

@@ -11,13 +11,13 @@ from sklearn.model_selection import GroupKFold
 from hemogate.pipelines.interface import NotEnoughData
 from hemogate.pipelines.jaundice.baseline import Baseline
 from hemogate.pipelines.jaundice.members import Members
-from hemogate.pipelines.jaundice.model import HIGH_MG_DL, Calibration, Reading, SkinModel, with_extremes
+from hemogate.pipelines.jaundice.model import HIGH_MG_DL, Calibration, SkinModel, SkinReading, with_extremes
 from hemogate.pipelines.learning.probability import platt
 from hemogate.pipelines.learning.promotion import Gain
 from hemogate.pipelines.learning.scores import auc, error_bounds
 from hemogate.pipelines.numerics import Bools, Floats, Ints, rmse
-from hemogate.pipelines.regression.forms import Scaling
-from hemogate.pipelines.regression.validation import matrix_of, require_numbers
+from hemogate.pipelines.regression.inputs import matrix_of, require_numbers
+from hemogate.pipelines.regression.predictors import Scaling
 
 FOLDS = 5
 MIN_READINGS, MIN_PER_CLASS = 40, 8
@@ -25,24 +25,24 @@ MIN_READINGS, MIN_PER_CLASS = 40, 8
 HIGH_SHARE = 0.1
 MIN_AUC = 0.7
 # The methods that a gateway can serve, and each member's share in them.
-SERVABLE: dict[str, dict[str, float]] = {
+DEPLOYABLE: dict[str, dict[str, float]] = {
     "spring_xgboost": {"spring_xgboost": 1},
     "all_features_xgboost": {"all_features_xgboost": 1},
     "svr_and_xgboost": {"svr": 2 / 3, "all_features_xgboost": 1 / 3},
 }
 # Among near equals the best in the folds is best by luck, so another must clearly beat this one.
-_USUAL = "svr_and_xgboost"
-_VERDICT_SHARES = SERVABLE | {_USUAL: {"svr": 0.4, "all_features_xgboost": 0.6}}
+_DEFAULT_METHOD = "svr_and_xgboost"
+_VERDICT_SHARES = DEPLOYABLE | {_DEFAULT_METHOD: {"svr": 0.4, "all_features_xgboost": 0.6}}
 
 # Fits a method to standard scores and their target, and returns its `predict`.
-Rival = Callable[[Floats, Floats], Callable[[Floats], Floats]]
+Comparator = Callable[[Floats, Floats], Callable[[Floats], Floats]]
 
 
 @dataclass(frozen=True)
 class Labelled:
     """Readings and their labels: mg/dL where there is a threshold, and otherwise 0 or 1."""
 
-    readings: Sequence[Reading]
+    readings: Sequence[SkinReading]
     target: Floats
     groups: Ints
     threshold_mg_dl: float | None
@@ -73,7 +73,7 @@ class _Design:
 
     @property
     def shares(self) -> dict[str, dict[str, float]]:
-        return _VERDICT_SHARES if self.verdicts else SERVABLE
+        return _VERDICT_SHARES if self.verdicts else DEPLOYABLE
 
     def prepare(self, train: Ints) -> tuple[Scaling, Members]:
         rows = self.rows[train]
@@ -88,27 +88,27 @@ class _Design:
             self.verdicts,
         )
 
-    def fold(self, train: Ints, tests: Floats, rivals: dict[str, Rival]) -> dict[str, Floats]:
+    def fold(self, train: Ints, tests: Floats, comparators: dict[str, Comparator]) -> dict[str, Floats]:
         """Each method's predictions for `tests`, which are stacked sets of rows."""
         scaling, members = self.prepare(train)
         names = [
             "spring_xgboost",
             "all_features_xgboost",
-            *(["random_search_xgboost"] if rivals else []),
+            *(["random_search_xgboost"] if comparators else []),
             "svr",
         ]
         fitted: dict[str, Callable[[Floats], Floats]] = {name: members.fit(name).predict for name in names}
         scores = scaling.transform(self.rows[train])
-        fitted |= {name: fit(scores, self.target[train]) for name, fit in rivals.items()}
+        fitted |= {name: fit(scores, self.target[train]) for name, fit in comparators.items()}
         flat = scaling.transform(tests.reshape(-1, len(self.inputs)))
         return {name: predict(flat).reshape(len(tests), -1) for name, predict in fitted.items()}
 
-    def out_of_fold(self, views: Floats, rivals: dict[str, Rival]) -> dict[str, Floats]:
+    def out_of_fold(self, views: Floats, comparators: dict[str, Comparator]) -> dict[str, Floats]:
         """Each method's predictions, with a row for each of `views`, which are versions of all the rows."""
         folds = list(
             GroupKFold(FOLDS, shuffle=True, random_state=self.seed).split(self.rows, groups=self.groups)
         )
-        parts = Parallel()(delayed(self.fold)(train, views[:, test], rivals) for train, test in folds)
+        parts = Parallel()(delayed(self.fold)(train, views[:, test], comparators) for train, test in folds)
         order = np.concatenate([test for _, test in folds]).argsort()
         outputs = {name: np.hstack([part[name] for part in parts])[:, order] for name in parts[0]}
         mixed = {
@@ -123,9 +123,9 @@ def train(
     features: Sequence[str],
     facts: Sequence[str],
     seed: int,
-    rivals: dict[str, Rival] | None = None,
+    comparators: dict[str, Comparator] | None = None,
 ) -> Trained:
-    """With `rivals`, those and random search are scored too, on the same folds."""
+    """With `comparators`, those and random search are scored too, on the same folds."""
     _require_enough(labelled)
     readings, target, verdicts = labelled.readings, labelled.target, labelled.threshold_mg_dl is None
     usual = int(np.median([len(reading.photographs) for reading in readings]))
@@ -134,16 +134,21 @@ def train(
     versions = ({1: _one_photograph(readings, seed)} if usual > 1 else {}) | {usual: readings}
     views = {count: [each.inputs() for each in version] for count, version in versions.items()}
     design = _Design(inputs, matrix_of(inputs, views[usual]), target, labelled.groups, seed, verdicts)
-    raw = design.out_of_fold(np.array([matrix_of(inputs, view) for view in views.values()]), rivals or {})
-    # Rivals give probabilities already.
+    raw = design.out_of_fold(
+        np.array([matrix_of(inputs, view) for view in views.values()]), comparators or {}
+    )
+    # Comparators give probabilities already.
     outputs = {
-        name: expit(each) if verdicts and name not in (rivals or ()) else each for name, each in raw.items()
+        name: expit(each) if verdicts and name not in (comparators or ()) else each
+        for name, each in raw.items()
     }
     baselines = [baseline for count, view in views.items() if (baseline := Baseline.fit(count, view))]
 
-    losses = {name: (outputs[name][-1] - target) ** 2 for name in SERVABLE}
-    clear = [name for name in SERVABLE if Gain.of(losses[name], losses[_USUAL], labelled.groups).clear]
-    chosen = min(clear, key=lambda name: losses[name].sum(), default=_USUAL)
+    losses = {name: (outputs[name][-1] - target) ** 2 for name in DEPLOYABLE}
+    clear = [
+        name for name in DEPLOYABLE if Gain.of(losses[name], losses[_DEFAULT_METHOD], labelled.groups).clear
+    ]
+    chosen = min(clear, key=lambda name: losses[name].sum(), default=_DEFAULT_METHOD)
     best, trivial = outputs[chosen][-1], np.full(len(target), target.mean())
     scores = {name: _scores(output[-1], labelled) for name, output in outputs.items()}
     if usual > 1:
@@ -155,7 +160,7 @@ def train(
     model = SkinModel(
         inputs,
         scaling,
-        {name: members.fit(name) for name in SERVABLE[chosen]},
+        {name: members.fit(name) for name in DEPLOYABLE[chosen]},
         design.shares[chosen],
         [_calibrate(count, output, labelled) for count, output in zip(views, raw[chosen], strict=True)],
         labelled.threshold_mg_dl,
@@ -179,10 +184,11 @@ def _require_enough(labelled: Labelled) -> None:
         raise NotEnoughData(f"the readings are from {groups} infants or groups, and a fit needs {FOLDS}")
 
 
-def _one_photograph(readings: Sequence[Reading], seed: int) -> Sequence[Reading]:
+def _one_photograph(readings: Sequence[SkinReading], seed: int) -> Sequence[SkinReading]:
     random = np.random.default_rng(seed)
     return [
-        Reading([photographs[random.integers(len(photographs))]], facts) for photographs, facts in readings
+        SkinReading([photographs[random.integers(len(photographs))]], facts)
+        for photographs, facts in readings
     ]
 
 

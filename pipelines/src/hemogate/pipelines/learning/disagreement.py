@@ -7,7 +7,7 @@ import numpy as np
 
 from hemogate.pipelines.learning.disputes import Dispute, Disputed
 from hemogate.pipelines.learning.labels import Active, Labels
-from hemogate.pipelines.learning.promotion import FEWEST_GROUPS, student
+from hemogate.pipelines.learning.promotion import FEWEST_GROUPS, t_score
 from hemogate.pipelines.numerics import Bools, Floats, Ints
 
 # In standard errors. Every start is tried on every source at every refit, so the bar is high.
@@ -130,7 +130,7 @@ def _shift(newest_first: Floats, tolerance: float, typical: bool) -> float | Non
     sizes = np.arange(1, len(newest_first) + 1)
     means = newest_first.cumsum() / sizes
     errors = np.sqrt(((newest_first**2).cumsum() / sizes - means**2).clip(0) / (sizes - 1).clip(1))
-    beyond = np.abs(means) - student(_SHIFT_SCORE, sizes.clip(2)) * errors > tolerance / 2
+    beyond = np.abs(means) - t_score(_SHIFT_SCORE, sizes.clip(2)) * errors > tolerance / 2
     beyond &= (np.abs(means) > tolerance) & (sizes >= FEWEST_GROUPS)
     last = int(np.argmax(beyond * means**2 * sizes))
     if not beyond[last] or (typical and abs(np.median(newest_first[: last + 1])) < 0.75 * tolerance):

@@ -23,7 +23,7 @@ class Arrival(NamedTuple):
     corrects: float = 0.0
 
 
-class Said(NamedTuple):
+class LabelEntry(NamedTuple):
     """One entry in a label's history."""
 
     at: float
@@ -31,7 +31,7 @@ class Said(NamedTuple):
     by_person: bool
 
 
-def arrival_times(history: Sequence[Said]) -> tuple[float, float]:
+def arrival_times(history: Sequence[LabelEntry]) -> tuple[float, float]:
     """`at` and `corrects` of the last value. One that is sent again keeps its time, and so its place in a dispute.
 
     A person who corrects a value has looked at it as it stood, so that counts as a value of the same moment.
@@ -69,7 +69,7 @@ class Dispute(Struct, frozen=True, kw_only=True):
         in_time = self.since <= label.at and (self.decision is None or label.at <= self.decided_at)
         return self.concerns(label.source) and in_time and not mended
 
-    def bars(self, label: Arrival) -> bool:
+    def excludes(self, label: Arrival) -> bool:
         """If these labels are right, the earlier ones describe a state of things that is gone."""
         if self.decision == "right":
             return self.concerns(label.source) and label.at < self.since
@@ -93,10 +93,10 @@ class Disputes(Struct, frozen=True):
     def standing(self) -> list[Dispute]:
         return [each for each in self.all if each.reopened_as is None]
 
-    def teaches(self, label: Arrival) -> bool:
-        return not any(each.bars(label) for each in self.standing)
+    def is_usable(self, label: Arrival) -> bool:
+        return not any(each.excludes(label) for each in self.standing)
 
-    def doubts(self, label: Arrival) -> bool:
+    def is_in_doubt(self, label: Arrival) -> bool:
         """Whether it was found wrong, or may yet be."""
         return any(each.decision != "right" and each.covers(label) for each in self.standing)
 

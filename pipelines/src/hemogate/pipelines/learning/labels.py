@@ -26,24 +26,24 @@ class Stamp(NamedTuple):
         return cls(**artifact.meta.get(_STAMP, {}))
 
 
-class Placed(Protocol):
+class HasArrival(Protocol):
     @property
     def arrival(self) -> Arrival: ...
 
 
-P = TypeVar("P", bound=Placed)
+P = TypeVar("P", bound=HasArrival)
 
 
-class Taught(NamedTuple, Generic[P]):
+class UsableExamples(NamedTuple, Generic[P]):
     """A model's examples, less those that a dispute bars."""
 
     rows: list[P]
     disputes: Disputes
 
 
-def taught(state: State, table: Table[P], model: str) -> Taught[P]:
+def usable_examples(state: State, table: Table[P], model: str) -> UsableExamples[P]:
     disputes = disputes_of(state, model)
-    return Taught([row for _, row in state.scan(table) if disputes.teaches(row.arrival)], disputes)
+    return UsableExamples([row for _, row in state.scan(table) if disputes.is_usable(row.arrival)], disputes)
 
 
 class Quantity(NamedTuple):

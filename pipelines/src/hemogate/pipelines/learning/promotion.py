@@ -68,10 +68,10 @@ class Gain:
         return self.groups > 1 and self._exceeds(1.645)
 
     def _exceeds(self, normal_score: float) -> bool:
-        return bool(self.value > student(normal_score, self.groups) * self.standard_error)
+        return bool(self.value > t_score(normal_score, self.groups) * self.standard_error)
 
 
-def student(normal_score: float, groups: int | Ints) -> Floats:
+def t_score(normal_score: float, groups: int | Ints) -> Floats:
     """The score that is as rare when the standard error is itself estimated from so many groups."""
     from scipy.special import ndtr, stdtrit
 
@@ -100,7 +100,7 @@ class Limit(NamedTuple):
     wording: Wording | None = None
     lowest: float = -inf
 
-    def objection(self, wording: Wording) -> Verdict | None:
+    def violation(self, wording: Wording) -> Verdict | None:
         if self.lowest <= self.value <= self.highest:
             return None
         measure, amount, _ = self.wording or wording
@@ -115,7 +115,7 @@ def judge_first(skilful: bool, error: float, trivial_error: float, wording: Word
         f"against {wording.amount(trivial_error)}"
     )
     opening = "Clearly better" if skilful else "Not clearly better"
-    return limit.objection(wording) or Verdict(skilful, f"{opening} than always giving the mean: {facts}.")
+    return limit.violation(wording) or Verdict(skilful, f"{opening} than always giving the mean: {facts}.")
 
 
 def judge(
@@ -133,8 +133,8 @@ def judge(
 
     Losses are squared errors, and the verdict gives their root mean. Without `squared` it gives their mean.
     """
-    if objection := limit.objection(wording):
-        return objection
+    if violation := limit.violation(wording):
+        return violation
     gain = (Gain.of_squares if squared else Gain.of)(ours, theirs, groups, weights)
     if gain.groups < FEWEST_GROUPS:
         return Verdict(

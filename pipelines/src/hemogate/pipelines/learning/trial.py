@@ -43,7 +43,7 @@ def try_candidate(
         note = f"For {silent:,} of the {name} the active version gave no number, which counts as giving the mean."
         plain = plain._replace(reason=f"{plain.reason} {note}")
     facts = plain.reason.partition(": ")[2]
-    if not plain.better and not limit.objection(wording) and _mends_gross_errors(ours, theirs, labels, rows):
+    if not plain.better and not limit.violation(wording) and _mends_gross_errors(ours, theirs, labels, rows):
         return Verdict(
             False,
             f"Far better, but few {wording.groups} make the difference: {facts} {_YOURS}",

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from hemogate.pipelines.flags import Flag
 from hemogate.pipelines.messages import Input, Message
-from hemogate.pipelines.quality.leaning import Lean
+from hemogate.pipelines.quality.bias import Bias
 from hemogate.pipelines.state import State, Table
 
 # In place of a device's name, it stands for every analyzer.
@@ -58,7 +58,7 @@ class Shift(Struct, frozen=True):
     message: str
     since: Moment
     stops: bool
-    leans: tuple[Lean, ...] = ()
+    leans: tuple[Bias, ...] = ()
 
 
 class Ending(Struct):
@@ -88,7 +88,7 @@ class Cause(Struct):
     untargeted: bool = False
     # Of a shift in patients' results: the levels that have passed since, and how a control would show it too.
     passed: list[str] = []
-    leans: tuple[Lean, ...] = ()
+    leans: tuple[Bias, ...] = ()
     ended: Ending | None = None
 
 
@@ -114,7 +114,7 @@ class Passed(Struct, frozen=True):
     # When its lot began to learn its targets. None if a supervisor answers for them.
     learned_from: Moment | None
 
-    def proves(self, cause: Cause) -> Collection[str]:
+    def clears(self, cause: Cause) -> Collection[str]:
         """Targets that were learned after the last good state may have the fault in them."""
         if cause.untargeted:
             return self.measured

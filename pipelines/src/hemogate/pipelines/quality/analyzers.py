@@ -85,7 +85,7 @@ def _since_last_good(analyzer: Analyzer, now: float) -> Moment:
     return analyzer.last_good or Moment(max(now - DAY, ended_at))
 
 
-def _answer_fault(
+def _clear_analytes(
     analyzer: Analyzer, cause: Cause, run: Moment, passed: Collection[str], reason: str
 ) -> None:
     """It ends once every analyte that failed has passed, in runs made after the failure."""
@@ -123,8 +123,8 @@ def good_run_excluded(analyzer: Analyzer, run: Moment, good_before: Moment) -> N
 
 def control_passed(analyzer: Analyzer, control: Passed) -> None:
     for cause in analyzer.stopped_for("control"):
-        if cause.level in (control.level, None) and (proved := control.proves(cause)):
-            _answer_fault(analyzer, cause, control.run, proved, f"{control.name} passed")
+        if cause.level in (control.level, None) and (cleared := control.clears(cause)):
+            _clear_analytes(analyzer, cause, control.run, cleared, f"{control.name} passed")
 
 
 def lacks_targets(analyzer: Analyzer, control: Passed) -> bool:
@@ -132,14 +132,14 @@ def lacks_targets(analyzer: Analyzer, control: Passed) -> bool:
     causes = (
         cause for cause in analyzer.stopped_for("control", "drift") if cause.level in (control.level, None)
     )
-    return any(not control.proves(cause) for cause in causes)
+    return any(not control.clears(cause) for cause in causes)
 
 
-def control_vouched(analyzer: Analyzer, control: Passed, levels_needed: int) -> None:
+def control_passed_cleanly(analyzer: Analyzer, control: Passed, levels_needed: int) -> None:
     """A control has passed with no warning about its main counts. Enough of them answer a shift in patients."""
     run = control.run
     for shift in _shifts(analyzer):
-        if not run.was_run_before(shift.latest) and (shift is analyzer.asked or control.proves(shift)):
+        if not run.was_run_before(shift.latest) and (shift is analyzer.asked or control.clears(shift)):
             shift.passed = list(dict.fromkeys([*shift.passed, control.level]))
             if len(shift.passed) >= levels_needed and not analyzer.stopped_for("control"):
                 _end(analyzer, shift, Ending(run.received_at, "Controls passed"), run)
@@ -158,7 +158,7 @@ def control_was_run(analyzer: Analyzer, run: Moment) -> None:
     if analyzer.last_control and run.was_run_before(analyzer.last_control):
         return
     analyzer.last_control = run
-    _end_wait(analyzer, Ending(run.received_at, "A control was run"))
+    _end_overdue(analyzer, Ending(run.received_at, "A control was run"))
 
 
 def level_retired(analyzer: Analyzer, level: str) -> None:
@@ -168,10 +168,10 @@ def level_retired(analyzer: Analyzer, level: str) -> None:
             cause.level, cause.analytes = None, []
 
 
-def controls_given_up(analyzer: Analyzer, ending: Ending) -> None:
+def all_lots_retired(analyzer: Analyzer, ending: Ending) -> None:
     """Every lot is retired, so no control is expected."""
     analyzer.last_control = None
-    _end_wait(analyzer, ending)
+    _end_overdue(analyzer, ending)
 
 
 def background_failed(analyzer: Analyzer, run: Moment, analytes: Sequence[str], message: str) -> None:
@@ -181,7 +181,7 @@ def background_failed(analyzer: Analyzer, run: Moment, analytes: Sequence[str], 
 
 def background_passed(analyzer: Analyzer, run: Moment, analytes: Collection[str]) -> None:
     for cause in analyzer.stopped_for("background"):
-        _answer_fault(analyzer, cause, run, analytes, "A background count passed")
+        _clear_analytes(analyzer, cause, run, analytes, "A background count passed")
     is_late = analyzer.last_background and run.was_run_before(analyzer.last_background)
     if not (is_late or analyzer.stopped_for("background")):
         analyzer.last_background = run
@@ -211,7 +211,7 @@ def time_passed(analyzer: Analyzer, now: Moment, hours: float, warning_hours: fl
         return
     analyzer.warned = step != "lift"
     if step == "lift":
-        _end_wait(analyzer, Ending(now.received_at, "The time between controls is no longer limited"))
+        _end_overdue(analyzer, Ending(now.received_at, "The time between controls is no longer limited"))
     elif step == "stop":
         # Dated by the deadline, whether a count or the clock finds it out.
         began_at = min(now.received_at, last.received_at + hours * HOUR)
@@ -220,7 +220,7 @@ def time_passed(analyzer: Analyzer, now: Moment, hours: float, warning_hours: fl
         _add_cause(analyzer, Cause("overdue", message, began_at, last, analyzer.last_good or last))
 
 
-def _end_wait(analyzer: Analyzer, ending: Ending) -> None:
+def _end_overdue(analyzer: Analyzer, ending: Ending) -> None:
     analyzer.warned = False
     for cause in analyzer.stopped_for("overdue"):
         _end(analyzer, cause, ending)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hemogate.pipelines.quality.materials import Recent
+from hemogate.pipelines.quality.materials import RecentControl
 
 # Fewer runs of analytes than this say too little. The cap keeps a wandering analyzer from excusing itself.
 _LEAST_EVIDENCE = 30
 _MOST = 0.25
 
 
-def shared_by_levels(recent: Sequence[Recent]) -> float:
+def level_correlation(recent: Sequence[RecentControl]) -> float:
     """Their correlation in earlier runs of the latest levels, over all analytes. A steady bias adds nothing to it."""
     runs: dict[int, dict[str, dict[str, float]]] = {}
     for each in recent:

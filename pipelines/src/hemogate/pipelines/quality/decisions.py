@@ -18,12 +18,20 @@ from hemogate.pipelines.quality.analyzer_record import (
     row_key,
 )
 from hemogate.pipelines.quality.announcements import changing
+from hemogate.pipelines.quality.control_values import ControlValues
+from hemogate.pipelines.quality.evaluation import judge_control
 from hemogate.pipelines.quality.history import good_before, runs_of
-from hemogate.pipelines.quality.materials import LOGS, MATERIALS, RUNS, Log, Material, Recent, lot_and_level
+from hemogate.pipelines.quality.materials import (
+    LOGS,
+    MATERIALS,
+    RUNS,
+    ControlLog,
+    Material,
+    RecentControl,
+    lot_and_level,
+)
 from hemogate.pipelines.quality.messages import AnalyzerAction, Exclude, Resume, Retire, SetTargets, Suspend
-from hemogate.pipelines.quality.readings import Readings
 from hemogate.pipelines.quality.settings import QualitySettings
-from hemogate.pipelines.quality.verdicts import judge_control
 from hemogate.pipelines.state import State
 
 
@@ -110,18 +118,18 @@ def _judge_last_run(
     """By the assay sheet that has just been entered, which may show that the analyzer is wrong now."""
     if material.retired or (run := next(runs_of(material, state), None)) is None or run.status == "fail":
         return
-    on_sheet = Readings(
+    on_sheet = ControlValues(
         {name: value for name, value in run.values.items() if name in material.assay}, {}, [], []
     )
-    alone = [Recent(run.number, material.key, material.level, run.moment.at, run.number, {}, {})]
-    verdict = judge_control(on_sheet, material, material.assay, alone, (), settings)
-    if not verdict.failures:
+    alone = [RecentControl(run.number, material.key, material.level, run.moment.at, run.number, {}, {})]
+    evaluation = judge_control(on_sheet, material, material.assay, alone, (), settings)
+    if not evaluation.failures:
         return
-    run.status, run.flags, run.targets = "fail", verdict.flags, run.targets | verdict.targets
+    run.status, run.flags, run.targets = "fail", evaluation.flags, run.targets | evaluation.targets
     material.forget(run.number)
     material.last_good, analyzer.compared = good_before(material, run.moment, state), True
-    found, message = Moment(signed.at, run.moment.at), verdict.account(material.name)
-    failed = Failed(found, material.level, material.key, message, verdict.failed)
+    found, message = Moment(signed.at, run.moment.at), evaluation.failure_message(material.name)
+    failed = Failed(found, material.level, material.key, message, evaluation.failed)
     analyzers.control_failed(analyzer, failed, material.last_good)
     state.put(RUNS, row_key(material.analyzer, run.number), run)
     state.put(MATERIALS, material.key, material)
@@ -131,13 +139,13 @@ def _retire(action: Retire, signed: Ending, analyzer: Analyzer, state: State) ->
     named = Material(action.analyzer, *lot_and_level(action.lot, action.level))
     if (material := state.get(MATERIALS, named.key)) is None or material.retired:
         raise UnusableInput(f"{named.name} is not in use on {action.analyzer}")
-    log = state.get(LOGS, action.analyzer) or Log()
+    log = state.get(LOGS, action.analyzer) or ControlLog()
     material.retired = signed
     log.in_use.pop(material.key, None)
     log.recent = [each for each in log.recent if each.material != material.key]
     if material.level not in log.in_use.values():
         analyzers.level_retired(analyzer, material.level)
     if not log.in_use:
-        analyzers.controls_given_up(analyzer, signed)
+        analyzers.all_lots_retired(analyzer, signed)
     state.put(MATERIALS, material.key, material)
     state.put(LOGS, action.analyzer, log)

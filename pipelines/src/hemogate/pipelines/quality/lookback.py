@@ -54,7 +54,7 @@ def _group(tube: Specimen, stop: Stop, suspect: Collection[str]) -> Group:
     if tube.status == "cancelled":
         return "settled"
     if tube.status in ("final", "corrected"):
-        return "final" if _rests_on(tube, stop, suspect) else "settled"
+        return "final" if _depends_on(tube, stop, suspect) else "settled"
     if work.awaits_rerun(tube):
         return "rerun"
     if tube.identity or tube.training or work.awaits_call(tube):
@@ -68,7 +68,7 @@ def _group(tube: Specimen, stop: Stop, suspect: Collection[str]) -> Group:
     reasons -= {"rerun.review_open", work.RELEASE_OFF.code}
     if not tube.reopened and reasons and reasons <= STOP_CODES and all(run.id in suspect for run in waiting):
         # A rerun on the stopped analyzer says nothing about a final.
-        return "final" if tube.signed_report and _rests_on(tube, stop, suspect) else "held"
+        return "final" if tube.signed_report and _depends_on(tube, stop, suspect) else "held"
     rerun = waiting[0]
     if not tube.had_final or len(waiting) > 1 or rerun.id in suspect or rerun.by_counter:
         return "open"
@@ -77,7 +77,7 @@ def _group(tube: Specimen, stop: Stop, suspect: Collection[str]) -> Group:
     return "differs" if all(code.startswith("rerun.disagrees.") for code in reasons) else "open"
 
 
-def _rests_on(tube: Specimen, stop: Stop, suspect: Collection[str]) -> bool:
+def _depends_on(tube: Specimen, stop: Stop, suspect: Collection[str]) -> bool:
     """Whether its report has a number from the stop that neither a person nor a rerun has looked at since."""
     if any(event.at >= stop.began_at for event in tube.standing("verify", "correct")):
         return False
@@ -98,7 +98,7 @@ def is_in_doubt(tube: Specimen, state: State) -> bool:
                 if name in (ALL, run.device) and run.received_at <= (stop.ended_at or inf)
                 if run.received_at >= stop.since.received_at or 0 < stop.since.at < run.at
             ]
-            if _rests_on(tube, stop, suspect):
+            if _depends_on(tube, stop, suspect):
                 return True
     return False
 

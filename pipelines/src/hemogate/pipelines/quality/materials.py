@@ -92,14 +92,14 @@ class Material(Struct):
         for name, value in values.items():
             if len(known := self.baseline.setdefault(name, {})) < RUNS_FOR_TARGETS:
                 known[number] = value
-                self._settle(name)
+                self._update_target(name)
 
     def forget(self, number: int) -> None:
         for name, known in self.baseline.items():
             if known.pop(number, None) is not None:
-                self._settle(name)
+                self._update_target(name)
 
-    def _settle(self, name: str) -> None:
+    def _update_target(self, name: str) -> None:
         if values := list(self.baseline[name].values()):
             self.learned[name] = Target(
                 fmean(values), stdev(values) if len(values) == RUNS_FOR_TARGETS else None
@@ -128,7 +128,7 @@ class ControlRun(Struct):
         return (self.values[name] - target.mean) / target.sd if target and target.sd else None
 
 
-class Recent(Struct, array_like=True):
+class RecentControl(Struct, array_like=True):
     """A control as the multirules see it. Controls of different levels that are run together share `run`."""
 
     number: int
@@ -150,11 +150,11 @@ class NewId(Struct, array_like=True):
     matched: bool
 
 
-class Log(Struct):
+class ControlLog(Struct):
     """One analyzer's controls: how many there were, the latest, and the levels of the materials in use by key."""
 
     count: int = 0
-    recent: list[Recent] = []
+    recent: list[RecentControl] = []
     in_use: dict[str, str] = {}
     # The analyzer's last good state before the latest run began.
     good_before: Moment | None = None
@@ -165,7 +165,7 @@ class Log(Struct):
 # They name no patient, and are kept for good. Runs are keyed by `row_key`.
 MATERIALS = Table("controls.materials", Material)
 RUNS = Table("controls.runs", ControlRun)
-LOGS = Table("controls.logs", Log)
+LOGS = Table("controls.logs", ControlLog)
 
 
 def material_key(analyzer: str, lot: str, level: str) -> str:

@@ -7,23 +7,23 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.forms import Form
+from hemogate.pipelines.regression.predictors import Predictor
 
 
-class FormRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """A regressor whose whole fitted state is `form_`. Give it inputs of about unit spread."""
+class ArrayRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A regressor whose whole fitted state is `predictor_`. Give it inputs of about unit spread."""
 
-    def _solve(self, rows: Floats, target: Floats) -> Form:
+    def _solve(self, rows: Floats, target: Floats) -> Predictor:
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, target = validate_data(self, X, y, dtype=float, y_numeric=True)
-        self.form_ = self._solve(rows, target.astype(float))
+        self.predictor_ = self._solve(rows, target.astype(float))
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        return self.form_.predict(validate_data(self, X, dtype=float, reset=False))
+        return self.predictor_.predict(validate_data(self, X, dtype=float, reset=False))
 
 
 def standardise(target: Floats) -> tuple[Floats, float, float]:

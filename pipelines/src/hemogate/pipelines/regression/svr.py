@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve
 
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.base import FormRegressor, standardise
-from hemogate.pipelines.regression.forms import Gaussians
+from hemogate.pipelines.regression.base import ArrayRegressor, standardise
+from hemogate.pipelines.regression.predictors import Gaussians
 
 
-class ReducedSVR(FormRegressor):
+class ReducedSVR(ArrayRegressor):
     """Minimises |f|²/2 + C Σ max(|error| - epsilon, 0)² over sums of at most `centres` Gaussian kernels.
 
     The kernel is exp(-gamma · mean((relevance · (x - z))²)), and `epsilon` is in standard deviations of the

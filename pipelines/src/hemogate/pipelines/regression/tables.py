@@ -21,11 +21,11 @@ def patient_groups(table: pd.DataFrame, column: str | None, rows: Floats) -> Int
     return np.where(named < 0, len(table) + copies, named)
 
 
-def by_meaning(headers: Iterable[str], meaning: Callable[[str], str | None]) -> dict[str, str]:
-    """The header that holds each quantity that `meaning` recognises."""
+def headers_by_quantity(headers: Iterable[str], quantity_of: Callable[[str], str | None]) -> dict[str, str]:
+    """The header that holds each quantity that `quantity_of` recognises."""
     found: dict[str, str] = {}
     for header in headers:
-        if (name := meaning(header)) and found.setdefault(name, header) != header:
+        if (name := quantity_of(header)) and found.setdefault(name, header) != header:
             raise UnusableInput(f"the columns {found[name]} and {header} both hold {name}; remove one")
     return found
 

@@ -33,16 +33,16 @@ class StepModel:
         intercept: float,
         jumps: Iterable[tuple[int, float, float]],
         medians: Sequence[float],
-        gappy: Sequence[int],
+        incomplete: Sequence[int],
     ) -> "StepModel":
-        """From (column, edge, coefficient). Columns past the medians' say that one of `gappy` is missing."""
+        """From (column, edge, coefficient). Columns past the medians' say that one of `incomplete` is missing."""
         own: dict[int, list[tuple[float, float]]] = {}
         when_missing: dict[int, float] = {}
         for column, edge, coefficient in sorted(jumps):
             if column < len(medians):
                 own.setdefault(int(column), []).append((float(edge), coefficient))
             else:
-                when_missing[int(gappy[column - len(medians)])] = float(coefficient)
+                when_missing[int(incomplete[column - len(medians)])] = float(coefficient)
         steps = {}
         for j in sorted(own.keys() | when_missing.keys()):
             edges = [edge for edge, _ in own.get(j, [])]

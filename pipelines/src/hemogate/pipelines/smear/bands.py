@@ -56,7 +56,7 @@ def patient_of(sample: Variables) -> Patient:
 
 def bands_of(trial: Trial, typical: Variables) -> Iterator[tuple[str, Bands]]:
     """For each analyte that the held-out samples have."""
-    meta, models = trial.artifact.meta, filter(None, (trial.model, trial.rival))
+    meta, models = trial.artifact.meta, filter(None, (trial.model, trial.active_model))
     seen = [each for model in models for each in model.replaces.values()]
     for name in ANALYTES:
         if values := [each[name] for each in trial.cases.samples if name in each]:
@@ -71,7 +71,7 @@ def _policies(trial: Trial, typical: Variables, name: str) -> Callable[[Sequence
 
     def outcomes(values: Sequence[float]) -> list[_Outcome]:
         cases = Cases([_first_count(trial.judge, {**typical, name: value}) for value in values])
-        return list(zip(reviewed(trial.rival, cases), reviewed(trial.model, cases), strict=True))
+        return list(zip(reviewed(trial.active_model, cases), reviewed(trial.model, cases), strict=True))
 
     return outcomes
 

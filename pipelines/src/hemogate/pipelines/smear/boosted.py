@@ -30,7 +30,7 @@ def fit_boosted(train: Cases, variables: Sequence[str], seed: int) -> Scorer:
     matrix, y = train.matrix(variables), train.abnormal.astype(float)
     balance = float((1 - y.mean()) / y.mean())
     options = _TREES | {"seed": seed, "scale_pos_weight": balance, "base_score": 0.5}
-    folds = train.deal(seed) % _FOLDS
+    folds = train.stratified_order(seed) % _FOLDS
     unseen, rounds = np.zeros(len(y)), []
     for own in (folds == fold for fold in np.unique(folds)):
         # The stopping rule weighs the classes as the training does.

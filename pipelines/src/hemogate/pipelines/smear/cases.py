@@ -70,7 +70,7 @@ class Cases:
         later = (times > np.quantile(times, 1 - _HELD_OUT_TENTHS / 10)) & (times > unseen_after)
         return self.where(~np.isin(self.groups, self.groups[later])), self.where(later)
 
-    def deal(self, seed: int) -> Ints:
+    def stratified_order(self, seed: int) -> Ints:
         """Each row's patient's place in a shuffle that keeps patients with an abnormal sample together."""
         abnormal = np.bincount(self.groups, self.abnormal) > 0
         order = np.random.default_rng(seed).permutation(len(abnormal))
@@ -78,5 +78,5 @@ class Cases:
         return places
 
     def split_by_patient(self, seed: int) -> tuple["Cases", "Cases"]:
-        held_out = self.deal(seed) * _HELD_OUT_TENTHS % 10 < _HELD_OUT_TENTHS
+        held_out = self.stratified_order(seed) * _HELD_OUT_TENTHS % 10 < _HELD_OUT_TENTHS
         return self.where(~held_out), self.where(held_out)

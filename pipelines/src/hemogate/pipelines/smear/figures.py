@@ -65,7 +65,7 @@ def trade_off(trial: Trial) -> Figure:
     reviewed, found = rates.trade_off(policy_scores(trial.model, cases, trial.judge.rules.learnable), cases)
     axes.plot(reviewed, found, color=_BLUE, label="The model at each threshold, with the rules that stay")
     marks = [("Current rules", cases.by_rules, "s", _RED), ("Proposed", trial.proposed, "o", _BLUE)]
-    if trial.rival:
+    if trial.active_model:
         marks.append(("Active model", trial.current, "D", "black"))
     for label, policy, marker, color in marks:
         x, y, _ = rates.policy_rates(policy, cases).values()

@@ -98,7 +98,7 @@ def extend_hessian(
 
 
 @kernel
-def descend(
+def coordinate_descent(
     hessian: Floats, slope: Floats, beta: Floats, penalty: Floats, tolerance: float, sweeps: int
 ) -> bool:
     """Coordinate descent on a penalised quadratic, in place. Returns whether it has converged."""
@@ -123,7 +123,7 @@ def descend(
 
 
 @kernel
-def survey(
+def check_optimality(
     starts: Ints, beta: Floats, gradient: Floats, penalty: Floats, inside: Bools, entering: Bools
 ) -> float:
     """The worst breach of optimality, relative to the penalty. Marks the steps to add to the working set.

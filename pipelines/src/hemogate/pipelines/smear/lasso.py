@@ -22,7 +22,7 @@ from hemogate.pipelines.smear.solver import largest_penalty
 # percentile, and 10 at the median.
 _NEIGHBOURHOOD = 0.4
 # A model of a few cutoffs may explain this much less than one of many steps, and still be preferred.
-_PRICE_OF_BREVITY = 0.05
+_PARSIMONY_MARGIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -122,10 +122,10 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             for x, gap in zip(X.T, missing.T, strict=True)
         ]
         # Columns that are missing together, such as a differential, need one indicator between them.
-        gappy = sorted(
+        incomplete = sorted(
             {missing[:, j].tobytes(): j for j in np.flatnonzero(missing.any(axis=0))[::-1]}.values()
         )
-        matrix = np.column_stack([np.where(missing, medians, X), missing[:, gappy]])
+        matrix = np.column_stack([np.where(missing, medians, X), missing[:, incomplete]])
 
         min_side = max(1, min(self.min_side, len(y) // 10))
         levels = grid_levels(len(y), self.n_cutoffs, min_side, fine_tails=True)
@@ -157,8 +157,8 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         mean, unseen = slope * selections.final.mean(axis=0), slope * scores + offset
         many = [(steps.variables[s], steps.cutoffs[s], mean[s]) for s in np.flatnonzero(mean[1:]) + 1]
         self.models_ = {
-            "cutoffs": StepModel.of(fit.coefficients[0], few, medians, gappy),
-            "graded": StepModel.of(mean[0] + offset, many, medians, gappy),
+            "cutoffs": StepModel.of(fit.coefficients[0], few, medians, incomplete),
+            "graded": StepModel.of(mean[0] + offset, many, medians, incomplete),
         }
         self.chosen_ = self._choose(y, unseen, fit, refiner) if self.predictor == "auto" else self.predictor
         self.training_log_odds_ = unseen if self.chosen_ == "graded" else fit.log_odds
@@ -185,11 +185,11 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _choose(self, y: Floats, unseen: Floats, fit: Fit, refiner: Refiner) -> str:
         """A searched cutoff flatters its training rows: a weak one by what it had to gain to enter."""
-        price = self.min_deviance / 2
-        flattery = np.sum(1 + price / np.maximum(fit.evidence / (3 * self.min_deviance), 1))
-        gain = y @ unseen - np.logaddexp(0, unseen).sum() - (fit.log_likelihood - flattery)
+        term_penalty = self.min_deviance / 2
+        optimism = np.sum(1 + term_penalty / np.maximum(fit.evidence / (3 * self.min_deviance), 1))
+        gain = y @ unseen - np.logaddexp(0, unseen).sum() - (fit.log_likelihood - optimism)
         explained = fit.log_likelihood - refiner.fit([]).log_likelihood
-        return "graded" if gain > max(price, _PRICE_OF_BREVITY * explained) else "cutoffs"
+        return "graded" if gain > max(term_penalty, _PARSIMONY_MARGIN * explained) else "cutoffs"
 
     def _select(self, steps: Steps, y: Floats, halves: list[Ints]) -> stability.Selections:
         # A step's penalty follows its spread. With equal penalties those in the tails would hardly ever enter.

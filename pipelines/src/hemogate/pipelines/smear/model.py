@@ -34,7 +34,7 @@ def absent_value(name: str) -> float:
     return 0.0 if name.startswith(ALARM_PREFIX) else nan
 
 
-class Opinion(NamedTuple):
+class ReviewDecision(NamedTuple):
     """Whether a sample goes to review, whether the model itself asks for that, and the flags that it waives."""
 
     review: bool
@@ -63,16 +63,16 @@ class SmearModel:
 
     def decide(
         self, probability: float | None, codes: Sequence[str], sample: Variables, waivable: Container[str]
-    ) -> Opinion:
+    ) -> ReviewDecision:
         """The one decision: live, in shadow and in a fit. `codes` send the sample to review under the rules."""
         if probability is not None and probability >= self.threshold:
-            return Opinion(review=True, asks=True)
+            return ReviewDecision(review=True, asks=True)
         if probability is None or not codes:
-            return Opinion(review=bool(codes))
-        waived = [code for code in codes if code in waivable and self._stands_in(code, sample)]
-        return Opinion(review=len(waived) < len(codes), waived=waived)
+            return ReviewDecision(review=bool(codes))
+        waived = [code for code in codes if code in waivable and self._may_waive(code, sample)]
+        return ReviewDecision(review=len(waived) < len(codes), waived=waived)
 
-    def _stands_in(self, code: str, sample: Variables) -> bool:
+    def _may_waive(self, code: str, sample: Variables) -> bool:
         if code not in self.replaces:
             return False
         analyte, lowest, highest = self.replaces[code]

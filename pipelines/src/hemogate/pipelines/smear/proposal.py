@@ -24,10 +24,10 @@ from hemogate.pipelines.smear.model import ALARM_PREFIX, SmearModel, load_model
 from hemogate.pipelines.smear.settings import SmearSettings
 
 # A model is trusted with a kind of sample (a rule's, a child's, one lacking a value) after seeing this many.
-_EVIDENCE = 20
+_FEWEST_OF_A_KIND = 20
 # It waives a rule only as far out as this many of its samples reached, so that no lone one sets the range.
-_EVIDENCE_FAR_OUT = 10
-_ADULT_YEARS = 18.0
+_FEWEST_AT_EXTREME = 10
+_ADULT_FROM_YEARS = 18.0
 _FEWEST_OF_A_CLASS = 5
 # Whatever the ceiling allows, a sample that is more likely abnormal than not is reviewed.
 _HIGHEST_THRESHOLD = 0.5
@@ -113,7 +113,9 @@ def with_operating_point(
 
 def _scope(variables: Sequence[str], train: Cases, learnable: Mapping[str, str]) -> dict[str, Any]:
     gaps = np.isnan(train.matrix([*variables, "age_years"])).sum(axis=0)
-    needs = {name for name, count in zip([*variables, "age_years"], gaps, strict=True) if count < _EVIDENCE}
+    needs = {
+        name for name, count in zip([*variables, "age_years"], gaps, strict=True) if count < _FEWEST_OF_A_KIND
+    }
     ages = sorted(sample["age_years"] for sample in train.samples if "age_years" in sample)
     seen: dict[str, list[float]] = {}
     for case in train.rows:
@@ -122,11 +124,11 @@ def _scope(variables: Sequence[str], train: Cases, learnable: Mapping[str, str])
                 seen.setdefault(code, []).append(case.variables[learnable[code]])
     return {
         "needs": sorted(name for name in needs if not name.startswith(ALARM_PREFIX)),
-        "youngest_years": min([_ADULT_YEARS, *ages[_EVIDENCE - 1 : _EVIDENCE]]),
+        "youngest_years": min([_ADULT_FROM_YEARS, *ages[_FEWEST_OF_A_KIND - 1 : _FEWEST_OF_A_KIND]]),
         "replaces": {
             code: (learnable[code], *_waivable(code, ANALYTES[learnable[code]], sorted(values)))
             for code, values in sorted(seen.items())
-            if len(values) >= _EVIDENCE
+            if len(values) >= _FEWEST_OF_A_KIND
         },
     }
 
@@ -134,8 +136,8 @@ def _scope(variables: Sequence[str], train: Cases, learnable: Mapping[str, str])
 def _waivable(code: str, analyte: Analyte, ordered: Sequence[float]) -> tuple[float, float]:
     """From the rule's own limit outwards, so that no milder value is reviewed where a worse one is waived."""
     return (
-        analyte.lowest if code.endswith(".high") else ordered[_EVIDENCE_FAR_OUT - 1],
-        analyte.highest if code.endswith(".low") else ordered[-_EVIDENCE_FAR_OUT],
+        analyte.lowest if code.endswith(".high") else ordered[_FEWEST_AT_EXTREME - 1],
+        analyte.highest if code.endswith(".low") else ordered[-_FEWEST_AT_EXTREME],
     )
 
 
@@ -147,7 +149,7 @@ class Trial:
     cases: Cases
     settings: SmearSettings
     judge: Judge
-    rival: SmearModel | None = None
+    active_model: SmearModel | None = None
 
     @cached_property
     def model(self) -> SmearModel:
@@ -159,9 +161,9 @@ class Trial:
 
     @cached_property
     def current(self) -> Bools:
-        if self.rival is None:
+        if self.active_model is None:
             return self.cases.by_rules
-        return decisions(self.rival, self.cases, self.judge.rules.learnable)
+        return decisions(self.active_model, self.cases, self.judge.rules.learnable)
 
     @cached_property
     def auc(self) -> rates.Estimate:

@@ -59,7 +59,7 @@ class Refiner:
     """Stepwise search. A cutoff stays if it lowers the deviance by `min_deviance`."""
 
     def __init__(self, matrix: Floats, y: Floats, steps: Steps, min_side: int, min_deviance: float) -> None:
-        self._y, self._steps, self._min_side, self._price = y, steps, min_side, min_deviance / 2
+        self._y, self._steps, self._min_side, self._term_penalty = y, steps, min_side, min_deviance / 2
         distinct = [np.unique(column, return_inverse=True, return_counts=True) for column in matrix.T]
         self.values: list[Floats] = [values for values, _, _ in distinct]
         self.ranks: list[Ints] = [ranks for _, ranks, _ in distinct]
@@ -70,11 +70,11 @@ class Refiner:
         fit = self.fit([])
         for _ in range(2 * _MOST_CUTOFFS):
             grown = self._add(fit, stable) if len(fit.terms) < _MOST_CUTOFFS else None
-            if grown is None or self._worth(grown) <= self._worth(fit):
+            if grown is None or self._penalised_likelihood(grown) <= self._penalised_likelihood(fit):
                 grown = self._swap(fit, stable)
-            if self._worth(grown) <= self._worth(fit) + 1e-6:
+            if self._penalised_likelihood(grown) <= self._penalised_likelihood(fit) + 1e-6:
                 break
-            fit = self._prune(self._settle(grown))
+            fit = self._prune(self._place_all(grown))
         return fit
 
     def fit(self, terms: list[Term], near: Fit | None = None) -> Fit:
@@ -144,14 +144,14 @@ class Refiner:
     def without(self, fit: Fit, index: int) -> Fit:
         return self.fit(fit.terms[:index] + fit.terms[index + 1 :])
 
-    def _worth(self, fit: Fit) -> float:
-        return fit.log_likelihood - self._price * len(fit.terms)
+    def _penalised_likelihood(self, fit: Fit) -> float:
+        return fit.log_likelihood - self._term_penalty * len(fit.terms)
 
     def _place(self, fit: Fit, index: int) -> Fit:
         moved = self.moved(fit, index, int(self.profile(fit, index).argmax()))
         return moved if moved.log_likelihood > fit.log_likelihood else fit
 
-    def _settle(self, fit: Fit) -> Fit:
+    def _place_all(self, fit: Fit) -> Fit:
         for index in range(len(fit.terms)):
             fit = self._place(fit, index)
         return fit
@@ -180,7 +180,7 @@ class Refiner:
         grown = [
             self._place(self.fit([*fit.terms, term], fit), len(fit.terms)) for term in shortlist.values()
         ]
-        return max(grown, key=self._worth, default=None)
+        return max(grown, key=self._penalised_likelihood, default=None)
 
     def _swap(self, fit: Fit, stable: Bools) -> Fit:
         """Replace a cutoff that only stood in for one on a correlated variable."""
@@ -193,7 +193,7 @@ class Refiner:
     def _prune(self, fit: Fit) -> Fit:
         while fit.terms:
             smaller = self.without(fit, int(fit.evidence.argmin()))
-            if self._worth(smaller) < self._worth(fit):
+            if self._penalised_likelihood(smaller) < self._penalised_likelihood(fit):
                 break
             fit = smaller
         return fit

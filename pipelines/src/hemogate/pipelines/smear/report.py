@@ -93,7 +93,7 @@ def _summary(trial: Trial, method: str) -> Part:
             for rate, each in rates.policy_rates(reviewed, cases).items()
         }
         for name, reviewed in policies.items()
-        if trial.rival or name != "Active model"
+        if trial.active_model or name != "Active model"
     ]
     paragraph = (
         f"{method} Of those, {cases.abnormal.sum():,} were abnormal, and the model's AUC is {trial.auc.value:.3f} "

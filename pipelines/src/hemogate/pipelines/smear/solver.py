@@ -54,15 +54,15 @@ class _Quadratic:
         means, moved, penalty = self._totals[members] / total, beta[members], penalty[members]
         slope = gradient[members] - means * gradient[0]
         for _ in range(_MOST_ITERATIONS):
-            if kernels.descend(self._hessian, slope, moved, penalty, tolerance, 20):
+            if kernels.coordinate_descent(self._hessian, slope, moved, penalty, tolerance, 20):
                 break
-            self._leap(slope, moved, penalty)
+            self._solve_active_set(slope, moved, penalty)
         step = np.zeros(len(beta))
         step[members] = moved - beta[members]
         step[0] = -gradient[0] / total - means @ step[members]
         return step
 
-    def _leap(self, slope: Floats, beta: Floats, penalty: Floats) -> None:
+    def _solve_active_set(self, slope: Floats, beta: Floats, penalty: Floats) -> None:
         """Solve for the non-zero coefficients at once, stopping at zero any that would change sign.
 
         Single coordinates crawl along neighbouring steps, which are nearly the same column.
@@ -110,7 +110,7 @@ def lasso_path(
             guess[1:] *= guess[1:] * beta[1:] > 0
             beta, loss = guess, kernels.evaluate(codes, starts, y, w, guess, gradient, curvature)
         for _ in range(_MOST_ITERATIONS):
-            worst = kernels.survey(starts, beta, gradient, penalty, quadratic.inside, entering)
+            worst = kernels.check_optimality(starts, beta, gradient, penalty, quadratic.inside, entering)
             if (worst := max(worst, abs(gradient[0]) / size)) <= tolerance:
                 break
             if stale or (worst > before / 2 and not entering.any()):

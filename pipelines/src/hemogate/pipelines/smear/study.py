@@ -17,7 +17,7 @@ from hemogate.pipelines.smear.proposal import (
     require_both_classes,
     with_operating_point,
 )
-from hemogate.pipelines.smear.table import LabelledTable, is_served, variables_in
+from hemogate.pipelines.smear.table import LabelledTable, is_available_live, variables_in
 from hemogate.pipelines.study import Study, StudyRequest
 
 Method = Callable[[Cases, Sequence[str], int], Scorer]
@@ -76,7 +76,7 @@ def compare(request: StudyRequest, methods: Mapping[str, Method]) -> Study:
             predictions = pd.DataFrame({"prediction": expit(np.array(log_odds, float))})
     if not trial.verdict.better:
         notes.append(f"Not recommended for promotion. {trial.verdict.reason}")
-    model = _unservable(table, scorer, request) or trial.candidate()
+    model = _why_not_deployable(table, scorer, request) or trial.candidate()
     return Study(
         candidates, chosen, trial.auc.low > 0.5, model, lambda: report(True), predictions, details, notes,
         stored_report_html=lambda: report(False),
@@ -110,9 +110,9 @@ def _baselines(train: Cases, test: Cases) -> dict[str, dict[str, float | None]]:
     return baselines | {"trivial": {"auc": 0.5, "brier": _brier(prevalence, test)}}
 
 
-def _unservable(table: LabelledTable, scorer: Scorer, request: StudyRequest) -> str | None:
+def _why_not_deployable(table: LabelledTable, scorer: Scorer, request: StudyRequest) -> str | None:
     alarms = list(request.settings.cbc.rules.alarms)
-    if unknown := [name for name in scorer.variables if not is_served(name, alarms)]:
+    if unknown := [name for name in scorer.variables if not is_available_live(name, alarms)]:
         return f"a live blood count has no {', '.join(unknown)}; leave that out with --features"
     if table.held > len(request.table) / 2:
         return "most rows would be held as impossible or inconsistent; check the columns' units"

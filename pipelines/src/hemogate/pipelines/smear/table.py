@@ -58,7 +58,7 @@ def _is_readable(column: pd.Series) -> bool:
     return bool(np.sum(~np.isnan(_numbers(column))) > column.notna().sum() / 2)
 
 
-def is_served(name: str, alarms: Sequence[str]) -> bool:
+def is_available_live(name: str, alarms: Sequence[str]) -> bool:
     """Whether a gateway has this variable for a live count."""
     return name in ANALYTES or name in ("age_years", "sex", *(ALARM_PREFIX + alarm for alarm in alarms))
 
@@ -133,7 +133,7 @@ class LabelledTable:
         if not any(name in ANALYTES for name in usable):
             return usable
         # Other columns of an export may be what the microscope found, which would give the answer away.
-        chosen = [name for name in usable if is_served(name, ()) or _is_alarm(name)]
+        chosen = [name for name in usable if is_available_live(name, ()) or _is_alarm(name)]
         if others := [name for name in usable if name not in chosen]:
             self.notes.append(
                 f"Not part of a blood count, and unused unless in --features: {', '.join(others)}."

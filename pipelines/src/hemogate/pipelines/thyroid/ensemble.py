@@ -11,31 +11,31 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hemogate.pipelines.learning.scores import r_squared
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.base import FormRegressor, standardise
-from hemogate.pipelines.regression.forms import Form, Linear, Network
+from hemogate.pipelines.regression.base import ArrayRegressor, standardise
+from hemogate.pipelines.regression.predictors import Linear, Network, Predictor
 from hemogate.pipelines.regression.svr import ReducedSVR
 from hemogate.pipelines.thyroid.estimators import HammersteinWiener, LevenbergMarquardtMLP
 
 
-class SimpleAverage(FormRegressor):
+class SimpleAverage(ArrayRegressor):
     """The mean of its columns, which are other models' predictions."""
 
-    def _solve(self, rows: Floats, target: Floats) -> Form:
+    def _solve(self, rows: Floats, target: Floats) -> Predictor:
         return Linear(np.full(rows.shape[1], 1 / rows.shape[1]))
 
 
 class WeightedAverage(SimpleAverage):
     """Weights in proportion to each column's R². One with no skill gets none, unless that is all of them."""
 
-    def _solve(self, rows: Floats, target: Floats) -> Form:
+    def _solve(self, rows: Floats, target: Floats) -> Predictor:
         skill = np.maximum([r_squared(column, target) for column in rows.T], 0)
         return Linear(skill / skill.sum()) if skill.any() else super()._solve(rows, target)
 
 
-class NeuralAverage(FormRegressor):
+class NeuralAverage(ArrayRegressor):
     """A small network on its columns."""
 
-    def _solve(self, rows: Floats, target: Floats) -> Form:
+    def _solve(self, rows: Floats, target: Floats) -> Predictor:
         _, mean, spread = standardise(target)
         hidden, output = LevenbergMarquardtMLP(3, 2.0, 15)._solve((rows - mean) / spread, target)
         weights = hidden[:-1] / spread
@@ -45,7 +45,7 @@ class NeuralAverage(FormRegressor):
 COMBINERS = {"simple": SimpleAverage, "weighted": WeightedAverage, "neural": NeuralAverage}
 
 
-def paper_models(random_state: int | None = 0) -> dict[str, FormRegressor]:
+def paper_models(random_state: int | None = 0) -> dict[str, ArrayRegressor]:
     return {
         "mlp": LevenbergMarquardtMLP(random_state=random_state),
         "svr": ReducedSVR(),

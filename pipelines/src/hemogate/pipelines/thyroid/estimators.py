@@ -4,12 +4,12 @@ import numpy as np
 from scipy.linalg import block_diag, solve
 
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.base import FormRegressor, standardise
-from hemogate.pipelines.regression.forms import Blocks, Network
+from hemogate.pipelines.regression.base import ArrayRegressor, standardise
+from hemogate.pipelines.regression.predictors import Blocks, Network
 from hemogate.pipelines.thyroid.levenberg import levenberg_marquardt
 
 
-class LevenbergMarquardtMLP(FormRegressor):
+class LevenbergMarquardtMLP(ArrayRegressor):
     """One hidden layer of `units` tanh units, with weight decay `alpha`."""
 
     def __init__(
@@ -70,7 +70,7 @@ def _bending(knots: Floats) -> Floats:
     return np.asarray(bends.T @ bends)
 
 
-class HammersteinWiener(FormRegressor):
+class HammersteinWiener(ArrayRegressor):
     """Piecewise-linear input and output blocks of `units` pieces around a linear block.
 
     Patients are independent, so the linear block has no lags: it is a sum, whose gains the input blocks absorb.

@@ -10,7 +10,7 @@ import numpy as np
 from hemogate.pipelines.interface import Artifact
 from hemogate.pipelines.learning.labels import without_stamp
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.forms import Form, Scaling, pack, unpack
+from hemogate.pipelines.regression.predictors import Predictor, Scaling, pack, unpack
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class TshModel:
 
     inputs: Sequence[str]
     scaling: Scaling
-    members: Mapping[str, Form]
-    combiner: Form
+    members: Mapping[str, Predictor]
+    combiner: Predictor
     bounds: Sequence[float]
     method: str
     skilful: bool = False
@@ -48,7 +48,7 @@ class TshModel:
         if missing := [name for name in self.inputs if name not in known]:
             return no_estimate("incomplete") | {"missing": missing}
         row = np.array([[known[name] for name in self.inputs]])
-        if self.scaling.beyond(row).any():
+        if self.scaling.out_of_range(row).any():
             return no_estimate("unfamiliar")
         centre = self.predict_log(row)
         tsh, low, high = (

@@ -9,13 +9,20 @@ from hemogate.pipelines.analytes import CHEMISTRY
 from hemogate.pipelines.interface import Artifact, Candidate, Learner, NotEnoughData
 from hemogate.pipelines.learning.disagreement import check_first_labels, check_labels
 from hemogate.pipelines.learning.disputes import Arrival
-from hemogate.pipelines.learning.labels import Active, Labels, Quantity, Stamp, Taught, taught
+from hemogate.pipelines.learning.labels import (
+    Active,
+    Labels,
+    Quantity,
+    Stamp,
+    UsableExamples,
+    usable_examples,
+)
 from hemogate.pipelines.learning.promotion import Limit, Verdict, Wording, judge_first
 from hemogate.pipelines.learning.scores import r_squared
 from hemogate.pipelines.learning.splits import always_held_out
 from hemogate.pipelines.learning.trial import try_candidate
 from hemogate.pipelines.numerics import rmse
-from hemogate.pipelines.regression.validation import matrix_of, usual_inputs
+from hemogate.pipelines.regression.inputs import matrix_of, usual_inputs
 from hemogate.pipelines.state import State, Table
 from hemogate.pipelines.thyroid.model import TshModel
 from hemogate.pipelines.thyroid.settings import ThyroidSettings
@@ -58,10 +65,12 @@ class ThyroidLearner(Learner):
     def load(self, artifact: Artifact) -> TshModel:
         return TshModel.from_artifact(artifact)
 
-    def examples(self, state: State, name: str) -> Taught[Example]:
-        return taught(state, PANELS, name)
+    def examples(self, state: State, name: str) -> UsableExamples[Example]:
+        return usable_examples(state, PANELS, name)
 
-    def refit(self, name: str, examples: Taught[Example], active: Artifact | None, seed: int) -> Candidate:
+    def refit(
+        self, name: str, examples: UsableExamples[Example], active: Artifact | None, seed: int
+    ) -> Candidate:
         from hemogate.pipelines.thyroid.training import log_of, train
 
         examples.disputes.stop_if_open()
@@ -73,11 +82,11 @@ class ThyroidLearner(Learner):
         groups = np.array([example.group for example in examples.rows])
         labels = Labels.of(_TSH, target, groups, [row.arrival for row in examples.rows], examples.disputes)
         held = always_held_out(groups)
-        rival = None
+        current = None
         if active is not None and (serving := self.load(active)).skilful:
             estimates, stamp = serving.predict_log(matrix_of(serving.inputs, known)), Stamp.of(active)
             sd = (serving.bounds[1] - serving.bounds[0]) / 4
-            check_labels(labels, rival := Active(estimates, sd, held | (labels.at > stamp.until), stamp))
+            check_labels(labels, current := Active(estimates, sd, held | (labels.at > stamp.until), stamp))
 
         rows = matrix_of(inputs, known)
         trained = train(inputs, rows, target, groups, held, self._min_r2, seed)
@@ -87,12 +96,12 @@ class ThyroidLearner(Learner):
         limit = Limit(r_squared(final[held], target[held]), wording=_EXPLAINED, lowest=self._min_r2)
         errors = rmse(final[held], target[held]), rmse(trivial, target[held])
         verdict = judge_first(model.skilful, *errors, _TSH.wording, limit)
-        if rival is None:
+        if current is None:
             check_first_labels(labels, final)
             return verdict.on(name, labels.stamp(model.to_artifact()), scores)
-        scores["r2_active"] = rival_r2 = r_squared(rival.estimates[held], target[held])
+        scores["r2_active"] = current_r2 = r_squared(current.estimates[held], target[held])
         if verdict.better:
-            verdict = try_candidate(labels, np.where(held, final, np.nan), final, rival, trivial, limit)
-        elif rival_r2 < 0 and rival.accepted(labels):
+            verdict = try_candidate(labels, np.where(held, final, np.nan), final, current, trivial, limit)
+        elif current_r2 < 0 and current.accepted(labels):
             verdict = Verdict(True, f"{_LOST_SKILL} {verdict.reason}")
         return verdict.on(name, labels.stamp(model.to_artifact()), scores)

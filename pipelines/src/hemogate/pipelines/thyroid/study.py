@@ -54,7 +54,7 @@ def study(request: StudyRequest) -> Study:
                 f"{lacking:,} test rows lack an input, so their intervals are no narrower than the trivial one."
             )
     obstacles = [] if name == "tsh" else ["a gateway estimates only TSH"]
-    obstacles += filter(None, map(table.unservable, [name, *inputs]))
+    obstacles += filter(None, map(table.why_not_deployable, [name, *inputs]))
     candidate = Candidate("thyroid", model.to_artifact(), trained.scores[model.method], model.skilful)
 
     def report() -> str:

@@ -11,8 +11,8 @@ from hemogate.pipelines.headers import name_and_unit
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.numbers import read_result
 from hemogate.pipelines.numerics import Floats
-from hemogate.pipelines.regression.tables import by_meaning, refuse_derived
-from hemogate.pipelines.regression.validation import USUAL_SHARE
+from hemogate.pipelines.regression.inputs import USUAL_SHARE
+from hemogate.pipelines.regression.tables import headers_by_quantity, refuse_derived
 from hemogate.pipelines.study import require_columns
 from hemogate.pipelines.thyroid.messages import is_female
 from hemogate.pipelines.thyroid.refit import INPUTS
@@ -30,9 +30,9 @@ class ChemistryTable:
         self._table = table
 
     def header(self, name: str) -> str | None:
-        return by_meaning(self._table.columns, lambda each: name if quantity_of(each) == name else None).get(
-            name
-        )
+        return headers_by_quantity(
+            self._table.columns, lambda each: name if quantity_of(each) == name else None
+        ).get(name)
 
     def factor(self, name: str) -> float:
         """From the unit in a test's header to its conventional one."""
@@ -58,7 +58,7 @@ class ChemistryTable:
     def matrix(self, names: Sequence[str]) -> Floats:
         return np.column_stack([self.numbers(name) for name in names])
 
-    def unservable(self, name: str) -> str | None:
+    def why_not_deployable(self, name: str) -> str | None:
         """Why a gateway could not match this column with the values in its messages."""
         if name not in (*INPUTS, "tsh"):
             return f"`chemistry` messages do not hold {name}"

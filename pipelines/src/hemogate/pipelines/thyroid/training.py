@@ -12,8 +12,8 @@ from hemogate.pipelines.interface import NotEnoughData
 from hemogate.pipelines.learning.promotion import Gain
 from hemogate.pipelines.learning.scores import error_bounds, r_squared
 from hemogate.pipelines.numerics import Bools, Floats, Ints
-from hemogate.pipelines.regression.forms import Form, Linear, Scaling
-from hemogate.pipelines.regression.validation import require_numbers
+from hemogate.pipelines.regression.inputs import require_numbers
+from hemogate.pipelines.regression.predictors import Linear, Predictor, Scaling
 from hemogate.pipelines.thyroid.ensemble import COMBINERS, Ensemble, paper_models
 from hemogate.pipelines.thyroid.model import TshModel
 
@@ -51,10 +51,10 @@ def train(
     estimators = paper_models(seed)
     ensemble = Ensemble(list(estimators.values()), random_state=seed)
     ensemble.fit(scaling.transform(fitting), known, groups[~held])
-    members = {name: each.form_ for name, each in zip(estimators, ensemble.estimators_, strict=True)}
+    members = {name: each.predictor_ for name, each in zip(estimators, ensemble.estimators_, strict=True)}
     models, folded = {}, {}
 
-    def add(method: str, used: dict[str, Form], combiner: Form, out_of_fold: Floats) -> None:
+    def add(method: str, used: dict[str, Predictor], combiner: Predictor, out_of_fold: Floats) -> None:
         bounds, tails = error_bounds(out_of_fold, known), tail_bounds(out_of_fold, known)
         models[method] = TshModel(inputs, scaling, used, combiner, bounds, method, tails=tails)
         folded[method] = r_squared(out_of_fold, known)
@@ -63,7 +63,7 @@ def train(
         add(name, {name: members[name]}, Linear(np.ones(1)), column)
     for name, combiner in COMBINERS.items():
         joined = cross_val_predict(combiner(), ensemble.out_of_fold_, known, cv=ensemble.folds_)
-        add(f"{name}_ensemble", members, combiner().fit(ensemble.out_of_fold_, known).form_, joined)
+        add(f"{name}_ensemble", members, combiner().fit(ensemble.out_of_fold_, known).predictor_, joined)
 
     predicted = {method: model.predict_log(rows[held]) for method, model in models.items()}
     scores = {method: _scores(predicted[method], actual) | {"r2_folds": folded[method]} for method in models}
@@ -95,7 +95,7 @@ def refit_on_all(model: TshModel, rows: Floats, target: Floats, seed: int) -> Ts
     """The same model with its members fitted to every row, once their scores are known."""
     scaling = Scaling.of(rows, np.nanmin(rows, axis=0) > 0)
     estimators, scores = paper_models(seed), scaling.transform(rows)
-    members = {name: clone(estimators[name]).fit(scores, target).form_ for name in model.members}
+    members = {name: clone(estimators[name]).fit(scores, target).predictor_ for name in model.members}
     return replace(model, scaling=scaling, members=members)
 
 

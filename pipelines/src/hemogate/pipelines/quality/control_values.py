@@ -14,7 +14,7 @@ _MOST_DECIMALS = 6
 _LARGEST = 1e9
 
 
-class Readings(NamedTuple):
+class ControlValues(NamedTuple):
     """In the analytes' own units. `steps` are what they were rounded to."""
 
     values: dict[str, float]
@@ -25,8 +25,8 @@ class Readings(NamedTuple):
     over_range: list[str]
 
 
-def readings_of(cbc: Cbc) -> Readings:
-    readings = Readings({}, {}, [], [])
+def control_values(cbc: Cbc) -> ControlValues:
+    measured = ControlValues({}, {}, [], [])
     units = {count_named(name): unit for name, unit in (cbc.units or {}).items()}
     for label, sent in cbc.values.items():
         if (name := count_named(label)) is None:
@@ -34,13 +34,13 @@ def readings_of(cbc: Cbc) -> Readings:
         number = read_number(sent.strip()) if isinstance(sent, str) else sent
         factor = unit_factor(name, unit) if (unit := units.get(name)) else 1.0
         if number is None or factor is None or not isfinite(number) or abs(number) > _LARGEST:
-            readings.missing.append(name)
+            measured.missing.append(name)
             if isinstance(sent, str) and sent.strip().startswith(("++", ">")):
-                readings.over_range.append(name)
+                measured.over_range.append(name)
             continue
-        readings.values[name] = round(number * factor, _MOST_DECIMALS)
-        readings.steps[name] = _step(name, number, factor)
-    return readings
+        measured.values[name] = round(number * factor, _MOST_DECIMALS)
+        measured.steps[name] = _step(name, number, factor)
+    return measured
 
 
 def _step(name: str, number: float, factor: float) -> float:

@@ -7,9 +7,9 @@ from statistics import fmean, stdev
 
 from hemogate.pipelines.analytes import ANALYTES
 from hemogate.pipelines.flags import Flag
-from hemogate.pipelines.quality.correlation import shared_by_levels
-from hemogate.pipelines.quality.materials import MAIN_COUNTS, Assay, Material, Recent, Status, Target
-from hemogate.pipelines.quality.readings import Readings
+from hemogate.pipelines.quality.control_values import ControlValues
+from hemogate.pipelines.quality.correlation import level_correlation
+from hemogate.pipelines.quality.materials import MAIN_COUNTS, Assay, Material, RecentControl, Status, Target
 from hemogate.pipelines.quality.settings import QualitySettings
 from hemogate.pipelines.quality.westgard import Series, choose_rules, read_rule
 
@@ -22,8 +22,8 @@ _REPEAT_SDS = 2.5
 # errors and, for a measured count, so many SDs of the earlier runs. A second one on the same side fails.
 _CHANCE_ERRORS, _CHANCE_SDS = 1.5, 5
 # So does a run whose levels are off by this share of the allowable error on average.
-_BEARS_OUT = 0.7
-_TWICE_PAST = read_rule("2of3-1s")
+_CONFIRMING_MEAN_ERROR = 0.7
+_TWO_OF_THREE = read_rule("2of3-1s")
 # So many allowable errors fail a measured count whatever its SD, which may have been mistyped.
 _GROSS_ERRORS = 2
 _MEASURED = (*MAIN_COUNTS, "mcv")
@@ -32,7 +32,7 @@ _MARGIN = 1e-9
 
 
 @dataclass
-class Verdict:
+class Evaluation:
     flags: list[Flag] = field(default_factory=list)
     # The analytes that were compared with anything, and the targets of those that had one.
     compared: set[str] = field(default_factory=set)
@@ -53,7 +53,7 @@ class Verdict:
         is_unjudged = not self.compared and all(flag == NO_TARGETS for flag in self.flags)
         return "fail" if self.failures else "no_target" if is_unjudged else "warn" if self.flags else "pass"
 
-    def account(self, name: str) -> str:
+    def failure_message(self, name: str) -> str:
         """Every held count carries it, so it is short."""
         others = ", ".join(ANALYTES[each].label for each in self.failed[1:])
         return f"{name} failed: {self.failures[0].message}" + (f"; also {others}" if others else "")
@@ -76,54 +76,56 @@ def _finding(name: str, value: float | None, text: str, rule: str, fails: bool =
     return Flag(code, f"{said} {text}", "hold" if fails else "note", name, value, rule=rule)
 
 
-def judge_background(readings: Readings, limits: Mapping[str, float]) -> Verdict:
-    verdict = Verdict(compared=readings.values.keys() & limits.keys())
+def judge_background(measured: ControlValues, limits: Mapping[str, float]) -> Evaluation:
+    evaluation = Evaluation(compared=measured.values.keys() & limits.keys())
     for name, limit in limits.items():
-        if (value := readings.values.get(name)) is not None and value > limit + _MARGIN:
-            verdict.flags.append(_finding(name, value, f"is above {limit:g}", "background"))
-        elif name in readings.over_range:
-            verdict.flags.append(_finding(name, None, "is too high to measure", "background"))
-    return verdict
+        if (value := measured.values.get(name)) is not None and value > limit + _MARGIN:
+            evaluation.flags.append(_finding(name, value, f"is above {limit:g}", "background"))
+        elif name in measured.over_range:
+            evaluation.flags.append(_finding(name, None, "is too high to measure", "background"))
+    return evaluation
 
 
 def judge_control(
-    readings: Readings,
+    measured: ControlValues,
     material: Material,
     ranges: Mapping[str, Assay],
-    recent: Sequence[Recent],
+    recent: Sequence[RecentControl],
     repeated: Collection[str],
     settings: QualitySettings,
-) -> Verdict:
+) -> Evaluation:
     """`recent` ends in this control, whose z-scores are filled in. `repeated` failed at this level before."""
-    verdict = Verdict()
-    for name in readings.missing:
-        verdict.flags.append(_finding(name, None, "has no usable result", "no result", name in MAIN_COUNTS))
-    for name, value in readings.values.items():
+    evaluation = Evaluation()
+    for name in measured.missing:
+        evaluation.flags.append(
+            _finding(name, None, "has no usable result", "no result", name in MAIN_COUNTS)
+        )
+    for name, value in measured.values.items():
         found: list[Flag] = []
         if (sheet := ranges.get(name)) and sheet.low is not None and sheet.high is not None:
-            verdict.compared.add(name)
-            verdict.by_sheet.add(name)
+            evaluation.compared.add(name)
+            evaluation.by_sheet.add(name)
             if not sheet.low - _MARGIN <= value <= sheet.high + _MARGIN:
                 text = f"is outside the assay range, {sheet.low:g} to {sheet.high:g}"
                 found.append(_finding(name, value, text, "assay range"))
         if target := material.target(name):
-            verdict.compared.add(name)
-            verdict.targets[name] = target
+            evaluation.compared.add(name)
+            evaluation.targets[name] = target
             if not target.learned:
-                verdict.by_sheet.add(name)
+                evaluation.by_sheet.add(name)
             if target.sd:
                 found += _by_rules(name, value, target, recent, name in repeated, settings)
             else:
                 found += _by_allowable_error(name, value, material, recent, name in repeated, settings)
-        verdict.flags += found[:1]
-    return verdict
+        evaluation.flags += found[:1]
+    return evaluation
 
 
 def _by_allowable_error(
     name: str,
     value: float,
     material: Material,
-    recent: Sequence[Recent],
+    recent: Sequence[RecentControl],
     repeated: bool,
     settings: QualitySettings,
 ) -> Iterator[Flag]:
@@ -132,23 +134,25 @@ def _by_allowable_error(
     recent[-1].errors[name] = round((value - mean) / max(allowed, _MARGIN), 9)
     errors = _series([(each, each.errors.get(name)) for each in recent])
     farthest = max(errors.run, key=abs)
-    is_borne_out = (
-        len(errors.run) > 1 and abs(farthest) > 1 and fmean(errors.run) / copysign(1, farthest) > _BEARS_OUT
+    is_confirmed = (
+        len(errors.run) > 1
+        and abs(farthest) > 1
+        and fmean(errors.run) / copysign(1, farthest) > _CONFIRMING_MEAN_ERROR
     )
     if settings.allows(name, mean, value):
-        if is_borne_out:
+        if is_confirmed:
             text = "leans the way of another level, which is off by more than the allowable error"
             yield _finding(name, value, text, "allowable error")
         return
     chance = _CHANCE_ERRORS * allowed
     if name in _MEASURED:
         chance = min(chance, _CHANCE_SDS * stdev(earlier) if len(earlier) > 1 else 0)
-    is_second = repeated or is_borne_out or _TWICE_PAST.is_broken(errors)
+    is_second = repeated or is_confirmed or _TWO_OF_THREE.is_broken(errors)
     text = f"differs from {mean:.4g}, the mean of its earlier runs, by more than {allowed:.3g}"
     yield _finding(name, value, text, "allowable error", fails=is_second or abs(value - mean) >= chance)
 
 
-def _series(scores: Sequence[tuple[Recent, float | None]]) -> Series:
+def _series(scores: Sequence[tuple[RecentControl, float | None]]) -> Series:
     newest, known = scores[-1][0], [(each, score) for each, score in scores if score is not None]
     return Series(
         [score for each, score in known if each.material == newest.material],
@@ -161,7 +165,7 @@ def _by_rules(
     name: str,
     value: float,
     target: Target,
-    recent: Sequence[Recent],
+    recent: Sequence[RecentControl],
     repeated: bool,
     settings: QualitySettings,
 ) -> Iterator[Flag]:
@@ -175,7 +179,7 @@ def _by_rules(
     rules = own or choose_rules(sigma, min(each.sigma[name] for each in run), target.learned)
     broken = [rule for rule in rules if read_rule(rule).is_broken(series)]
     if broken and not own:
-        series = series._replace(shared=shared_by_levels(recent))
+        series = series._replace(shared=level_correlation(recent))
         broken = [rule for rule in broken if read_rule(rule).is_broken(series)]
     distance = f"is {z:+.1f} SD from its target, {target.mean:.4g}"
     if broken:

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from hemogate.pipelines.jaundice.training import Rival
+from hemogate.pipelines.jaundice.training import Comparator
 from hemogate.pipelines.numerics import Floats
 
 
@@ -22,7 +22,7 @@ def _fit(estimator: Any, rows: Floats, target: Floats) -> Callable[[Floats], Flo
     return lambda tests: fitted.predict(tests)
 
 
-def usual_methods(numeric: bool, seed: int) -> dict[str, Rival]:
+def standard_methods(numeric: bool, seed: int) -> dict[str, Comparator]:
     """Classifiers for a yes/no label, and their regression forms for serum values."""
     tree = {"min_samples_leaf": 5, "random_state": seed}
     forest = tree | {"n_estimators": 40, "max_features": "sqrt"}

@@ -16,7 +16,7 @@ _FORMULAS = {
 }
 
 
-class Lean(Struct, frozen=True, array_like=True):
+class Bias(Struct, frozen=True, array_like=True):
     """A control that is `percent` from its target, or further that way, shows the shift too."""
 
     analyte: str
@@ -26,17 +26,17 @@ class Lean(Struct, frozen=True, array_like=True):
 
 
 def shown_by(
-    leans: Sequence[Lean], values: Mapping[str, float], targets: Mapping[str, float]
+    biases: Sequence[Bias], values: Mapping[str, float], targets: Mapping[str, float]
 ) -> Iterator[str]:
-    """Each of the `leans` that these values show, in words."""
+    """Each of the `biases` that these values show, in words."""
     ratios = {
         name: values[name] / target for name, target in targets.items() if min(target, values[name]) > 0
     }
-    for lean in leans:
-        sent, derived = ratios.get(lean.analyte), _derived(lean.analyte, ratios)
-        ratio = (sent and derived and sent / derived) if lean.by_arithmetic else sent or derived
-        if ratio and (percent := 100 * (ratio - 1)) / lean.percent >= 1:
-            yield f"{ANALYTES[lean.analyte].label} reads {abs(percent):.1f}% {'high' if percent > 0 else 'low'}"
+    for bias in biases:
+        sent, derived = ratios.get(bias.analyte), _derived(bias.analyte, ratios)
+        ratio = (sent and derived and sent / derived) if bias.by_arithmetic else sent or derived
+        if ratio and (percent := 100 * (ratio - 1)) / bias.percent >= 1:
+            yield f"{ANALYTES[bias.analyte].label} reads {abs(percent):.1f}% {'high' if percent > 0 else 'low'}"
 
 
 def _derived(name: str, ratios: Mapping[str, float]) -> float | None:

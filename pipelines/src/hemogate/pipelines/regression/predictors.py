@@ -31,7 +31,7 @@ class Scaling(NamedTuple):
         scores = (np.log(values, out=values, where=self.logged) - self.centre) / self.spread
         return np.where(np.isnan(scores), 0, scores)
 
-    def beyond(self, rows: Floats) -> Bools:
+    def out_of_range(self, rows: Floats) -> Bools:
         """Which values lie outside the training range by more than a tenth of it (of their own, if logged)."""
         slack = (self.high - self.low) / 10
         low = np.where(self.logged, self.low * 0.9, self.low - slack)
@@ -113,7 +113,7 @@ class Trees(NamedTuple):
             nodes = below
 
 
-Form = Linear | Network | Gaussians | Blocks | Trees
+Predictor = Linear | Network | Gaussians | Blocks | Trees
 _KINDS = {
     "scaling": Scaling,
     "linear": Linear,
@@ -124,7 +124,7 @@ _KINDS = {
 }
 
 
-def pack(parts: Mapping[str, Form | Scaling]) -> Arrays:
+def pack(parts: Mapping[str, Predictor | Scaling]) -> Arrays:
     """The arrays of several forms, each named `part.kind.field`."""
     return {
         f"{name}.{type(part).__name__.lower()}.{field}": array
