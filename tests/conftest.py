@@ -5,12 +5,22 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import fork_server
+from tests.support.forked import ADDRESS_VARIABLE
 from tests.support.processes import Gateway, Mosquitto
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """One fork server serves the whole run. xdist's workers inherit its address."""
+    if not hasattr(config, "workerinput"):
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ[ADDRESS_VARIABLE] = stack.enter_context(fork_server.serving())
 
 
 @pytest.fixture(scope="session")

@@ -1,20 +1,23 @@
 """The commands of the two walk-throughs are taken from their pages and run, and do what the pages say."""
 
 import json
+import sys
 
 import pytest
 
+from tests.support import forked
 from tests.support.console import visitor, words
 from tests.support.processes import wait_until
 from tests.support.walk_through import PASSWORD, Reader
-from tests.support.warm_commands import warm_folder
 
 
 @pytest.fixture(scope="module")
-def installed():
+def installed(tmp_path_factory):
     """tests/faults/long_install.py follows the laboratory's page with a new installation."""
-    with warm_folder() as folder:
-        yield folder
+    program = tmp_path_factory.mktemp("bin") / "hemogate"
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "{forked.__file__}" "$@"')
+    program.chmod(0o700)
+    return program.parent
 
 
 def report_of(reader, config):

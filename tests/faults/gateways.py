@@ -1,12 +1,6 @@
 """Gateways to break, and what the fault tests ask of them."""
 
 import json
-import os
-import select
-import signal
-import subprocess
-import sys
-from functools import cache
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -20,54 +14,17 @@ ROOT = Path(__file__).parents[2]
 NO_REFITS = {"HEMOGATE_REFIT__ENABLED": "false"}
 
 
-@cache
-def _parent():
-    """It ends with the tests, when its standard input closes."""
-    command = [sys.executable, "-m", "tests.faults.forking"]
-    return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+Forked = Gateway
 
 
-class _Child:
-    """As much of `subprocess.Popen` as `Gateway` uses."""
-
-    def __init__(self, *request):
-        _parent().stdin.write(json.dumps(request).encode() + b"\n")
-        self.pid, self.returncode = int(_parent().stdout.readline()), None
-
-    def poll(self, timeout=0):
-        if self.returncode is None and select.select([_parent().stdout], [], [], timeout)[0]:
-            self.returncode = int(_parent().stdout.readline())
-        return self.returncode
-
-    def wait(self, timeout=None):
-        return self.poll(timeout)
-
-    def send_signal(self, number):
-        if self.poll() is None:
-            os.kill(self.pid, number)
-
-    def kill(self):
-        self.send_signal(signal.SIGKILL)
-
-    def terminate(self):
-        self.send_signal(signal.SIGTERM)
+class Sabotaged(Gateway):
+    def _new_process(self, log):
+        return super()._new_process(log, prepare="tests.faults.sabotage:sabotage")
 
 
-class Forked(Gateway):
-    """A gateway process that starts quickly. Only one can run at a time."""
-
-    sabotaged = False
-
-    def start(self):
-        self.log.touch()
-        self.process = _Child(self._command, self._env, str(self.log), self.sabotaged)
-        if self._wait:
-            wait_until(self.ready, what="the gateway")
-        return self
-
-
-class Sabotaged(Forked):
-    sabotaged = True
+class WithShiftedClock(Gateway):
+    def _new_process(self, log):
+        return super()._new_process(log, prepare="tests.faults.sabotage:shift_clock")
 
 
 def command(folder, *arguments, status=0):

@@ -6,7 +6,7 @@ import pytest
 
 from hemogate.gateway.store.clock import Clock
 from hemogate.gateway.store.retention import DAY
-from tests.faults.gateways import NO_REFITS, Forked, answer
+from tests.faults.gateways import NO_REFITS, WithShiftedClock, answer
 from tests.support.bench import LOW_PLT
 from tests.support.client import Client
 from tests.support.processes import free_port, wait_until
@@ -36,7 +36,7 @@ def test_a_clock_that_is_set_right_neither_deletes_fresh_counts_nor_keeps_them_f
 
     set_clock(-slow)
     env = SWEEPS | {"CLOCK_SHIFT_FILE": str(tmp_path / "clock")}
-    with Client(broker.port) as client, Forked(broker.url, tmp_path / "data", env=env) as gateway:
+    with Client(broker.port) as client, WithShiftedClock(broker.url, tmp_path / "data", env=env) as gateway:
         answer(client, "released", patient_id="P1")
         assert answer(client, "open", patient_id="P2", values=LOW_PLT)["decision"] == "review"
         wait_until(lambda: gateway.query("SELECT position FROM outboxes") == [(2,)])

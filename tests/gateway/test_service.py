@@ -21,7 +21,7 @@ def status(broker):
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 def test_inputs_are_answered_and_counted_and_wait_for_an_absent_gateway(broker, start_gateway, protocol):
-    gateway = start_gateway(env={"HEMOGATE_BROKER__PROTOCOL": protocol})
+    gateway = start_gateway(env={"HEMOGATE_BROKER__PROTOCOL": protocol}, fresh=protocol == "5")
     with Client(broker.port) as client:
         for payload in (cbc(), cbc(), b"{", cbc({"hgb": 5}, sample_id="S2")):
             client.send("cbc", payload, "xn-1", retain=True)

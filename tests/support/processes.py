@@ -1,4 +1,8 @@
-"""Real processes for tests and benchmarks, on loopback and free ports."""
+"""Real processes for tests and benchmarks, on loopback and free ports.
+
+Under pytest a `hemogate` process is forked with its libraries loaded, unless it is asked for `fresh`.
+A benchmark has no fork server, so its processes are always the installed command.
+"""
 
 import getpass
 import os
@@ -12,8 +16,11 @@ import urllib.error
 import urllib.request
 from contextlib import closing, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.forked import ADDRESS_VARIABLE, ForkedProcess
 
 HEMOGATE = str(Path(sys.executable).with_name("hemogate"))
 
@@ -44,10 +51,24 @@ def listening(port):
     return False
 
 
-def hemogate(*arguments, env=None, status=0):
+def _launch(arguments, fresh, **options):
+    launcher = ForkedProcess if ADDRESS_VARIABLE in os.environ and not fresh else subprocess.Popen
+    return launcher([HEMOGATE, *map(str, arguments)], **options)
+
+
+def hemogate(*arguments, env=None, cwd=None, status=0, fresh=False):
     """Run a command to its end, and check its exit status."""
-    command = [HEMOGATE, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=600)
+    with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
+        process = _launch(
+            arguments, fresh, env=os.environ | (env or {}), cwd=cwd, stdout=stdout, stderr=stderr
+        )
+        try:
+            process.wait(600)
+        finally:
+            process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        done = subprocess.CompletedProcess(arguments, process.returncode, stdout.read(), stderr.read())
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
@@ -98,21 +119,24 @@ class Mosquitto(Process):
 
 
 class Gateway(Process):
-    def __init__(self, broker_url, data_dir, *arguments, env=None, wait=True):
+    def __init__(self, broker_url, data_dir, *arguments, env=None, wait=True, fresh=False):
         self.data_dir = Path(data_dir)
         self.url = f"http://127.0.0.1:{free_port()}"
         self.log = self.data_dir.with_suffix(".log")
-        self._command = [HEMOGATE, "run", "--broker", broker_url, "--data-dir", str(data_dir)]
-        self._command += ["--http", self.url.removeprefix("http://"), *map(str, arguments)]
+        self._arguments = ["run", "--broker", broker_url, "--data-dir", str(data_dir)]
+        self._arguments += ["--http", self.url.removeprefix("http://"), *map(str, arguments)]
         self._env = os.environ | (env or {})
-        self._wait = wait
+        self._wait, self._fresh = wait, fresh
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self._command, env=self._env, stderr=log)
+            self.process = self._new_process(log)
         if self._wait:
             wait_until(self.ready, what="the gateway")
         return self
+
+    def _new_process(self, log, **options):
+        return _launch(self._arguments, self._fresh, env=self._env, stderr=log, **options)
 
     def ready(self):
         assert self.process.poll() is None, self.log.read_text()

@@ -1,12 +1,11 @@
 """An ASTM sender whose line fails, and that goes on in mid-sample."""
 
 import json
-import subprocess
 
 import pytest
 
 from hemogate.gateway.analyzers import resumption
-from tests.support.processes import HEMOGATE, Gateway, Mosquitto, free_port, wait_until
+from tests.support.processes import Gateway, Mosquitto, free_port, hemogate, wait_until
 from tests.support.site import NORMAL
 from tests.support.wire import (
     ACK,
@@ -185,7 +184,7 @@ def test_a_restart_changes_no_outcome(tmp_path):
 @pytest.mark.parametrize("state", ["listed", "under way", "killed"])
 def test_erasure_covers_a_first_part(tmp_path, state):
     port, lines = free_port(), astm("T1", "ERASED7", **LOW)
-    erase = [HEMOGATE, "data", "erase", "ERASED7", "--data-dir", tmp_path / "data", "--by", "Ana"]
+    erase = ["data", "erase", "ERASED7", "--data-dir", tmp_path / "data", "--by", "Ana"]
     with Gateway("none", tmp_path / "data", "--listen", f"astm://127.0.0.1:{port}/xn") as gateway:
         with connect(port) as connection:
             for data in (ENQ, *frames(lines[:7]), *[EOT + ENQ] * (state == "listed")):
@@ -193,8 +192,8 @@ def test_erasure_covers_a_first_part(tmp_path, state):
                 assert connection.recv(1) == ACK
             if state == "killed":
                 gateway.kill()
-            assert json.loads(subprocess.run(erase, capture_output=True).stdout)["inputs"] == 1
-            subprocess.run([*erase, "--yes"], check=True)
+            assert json.loads(hemogate(*erase, status=1).stdout)["inputs"] == 1
+            hemogate(*erase, "--yes")
             files = (path for path in gateway.data_dir.rglob("*") if path.is_file())
             assert [path.name for path in files if b"ERASED7" in path.read_bytes()] == []
         if state == "killed":

@@ -1,20 +1,20 @@
 """The command, and its page in Chromium and on paper."""
 
 import json
-import subprocess
 
 from tests.support.console import chromium
-from tests.support.processes import HEMOGATE
+from tests.support.processes import hemogate
 
 IDS = ["=2+5", "<img src=x onerror=alert(1)>"]
 COUNTS = f"sample_id,plt,hgb\n{IDS[0]},12,14\n{IDS[1]},15,14\nTUBE-3,250,14\n"
 
 
-def hemogate(folder, config, *arguments):
+def validate(folder, config, *arguments, **options):
     (folder / "counts.csv").write_text(COUNTS)
     (folder / "new.toml").write_text(config)
-    command = [HEMOGATE, "validate", "--config", "new.toml", "--report", "out.html", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return hemogate(
+        "validate", "--config", "new.toml", "--report", "out.html", *arguments, cwd=folder, **options
+    )
 
 
 def printed(folder):
@@ -31,10 +31,13 @@ def printed(folder):
 
 def test_planted_mistakes_are_on_the_first_sheet_and_ids_stay_text(tmp_path):
     (tmp_path / "rules.toml").write_text('version = 2\n[rule.27]\naction = "off"')
-    done = hemogate(
-        tmp_path, '[cbc]\nrules = "rules.toml"\ncritical_low = { plt = 2 }', "counts.csv", "--json"
+    done = validate(
+        tmp_path,
+        '[cbc]\nrules = "rules.toml"\ncritical_low = { plt = 2 }',
+        "counts.csv",
+        "--json",
+        fresh=True,
     )
-    assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert (
         found["results"],
@@ -60,22 +63,21 @@ def test_a_rules_file_that_both_settings_read_is_named(tmp_path):
     (tmp_path / "rules.toml").write_text('version = 2\n[rule.27]\naction = "note"')
     (tmp_path / "old.toml").write_text('[cbc]\nrules = "./rules.toml"')
     new = '[cbc]\nrules = "rules.toml"\ncritical_low = { plt = 25 }'
-    done = hemogate(tmp_path, new, "counts.csv", "--against", "old.toml")
+    done = validate(tmp_path, new, "counts.csv", "--against", "old.toml")
     assert "Not compared: edits to rules.toml, which both read" in done.stdout
     assert (tmp_path / "out.html").stat().st_mode & 0o077 == 0
 
 
 def test_a_failed_case_gives_status_1_and_says_so_first(tmp_path):
     (tmp_path / "cases.csv").write_text("sample_id,plt,expected_critical\nLOW,15,yes\n")
-    done = hemogate(tmp_path, "[cbc.critical_low]\nplt = 10", "--cases", "cases.csv")
-    assert done.returncode == 1
+    done = validate(tmp_path, "[cbc.critical_low]\nplt = 10", "--cases", "cases.csv", status=1)
     assert "NOT VALIDATED: 1 CASE FAILED" in done.stdout
     assert "Not validated: 1 case failed" in (tmp_path / "out.html").read_text()
 
 
 def test_a_limit_in_another_unit_is_refused_and_replaces_an_earlier_report(tmp_path):
     (tmp_path / "out.html").write_text("Every case passed")
-    done = hemogate(tmp_path, "[cbc.critical_low]\nhgb = 70", "counts.csv")
+    done = validate(tmp_path, "[cbc.critical_low]\nhgb = 70", "counts.csv", status=1)
     cause = "70 is not a possible HGB in g/dL"
-    assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True)
+    assert (done.stdout, cause in done.stderr) == ("", True)
     assert cause in (tmp_path / "out.html").read_text()

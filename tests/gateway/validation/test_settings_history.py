@@ -4,7 +4,6 @@ import html
 import json
 import re
 import sqlite3
-import subprocess
 
 import pytest
 
@@ -17,7 +16,7 @@ from hemogate.gateway.web.roles import Right, Role, allows
 from hemogate.pipelines.cbc.version import limits_version
 from tests.support.bench import Bench, Refused
 from tests.support.console import visitor, words
-from tests.support.processes import HEMOGATE, Gateway
+from tests.support.processes import Gateway, hemogate
 from tests.support.site import NORMAL
 
 
@@ -106,10 +105,8 @@ def test_a_tube_leads_to_the_settings_of_its_day_and_a_supervisor_records_their_
     config.write_text('[[cbc.critical]]\nward = "<b>ONC"\nlow = { plt = 10 }\n')
     old = started_with(folder, cbc={"critical_low": {"plt": 17}})
 
-    def command(*arguments):
-        return subprocess.run(
-            [HEMOGATE, "settings", *map(str, arguments), "--data-dir", folder], capture_output=True, text=True
-        )
+    def command(*arguments, **options):
+        return hemogate("settings", *arguments, "--data-dir", folder, **options)
 
     with Gateway("none", folder, "--config", config) as gateway, visitor(gateway.url) as web:
         tube = web.get(f"/worklist?item={old['specimen_id']}").text
@@ -123,16 +120,14 @@ def test_a_tube_leads_to_the_settings_of_its_day_and_a_supervisor_records_their_
         assert "Validated by Ana: Binder <4>" in words(done)
         assert web.get("/settings/period?number=9").status_code == 404
 
-        assert "no gateway ran with version 5" in command("validated", 5, "--note", "x").stderr
+        assert "no gateway ran with version 5" in command("validated", 5, "--note", "x", status=1).stderr
         now, before = json.loads(command("list", "--json").stdout)
         assert (now["validated"], before["validated"]["by"], before["until"]) == (None, "Ana", now["from"])
-        assert command("validated", now["version"], "--note", "Binder 5", "--by", "Ben").returncode == 0
+        command("validated", now["version"], "--note", "Binder 5", "--by", "Ben")
         assert "Not validated" not in words(web.get("/settings"))
     assert json.loads(command("show", before["version"]).stdout)["settings"]["cbc.critical_low.plt"] == 17
     config.write_text("[cbc.critical_low]\nplt = 12")
     ahead = limits_version(load_settings(config))
-    assert (
-        command("validated", ahead, "--config", config, "--note", "Binder 6", "--by", "Ben").returncode == 0
-    )
+    command("validated", ahead, "--config", config, "--note", "Binder 6", "--by", "Ben", fresh=True)
     *_, last = json.loads(command("list", "--json").stdout)
     assert (last["version"], last["from"], last["entries"][0]["note"]) == (ahead, None, "Binder 6")

@@ -1,40 +1,21 @@
-"""Forks a `hemogate` command for each line of JSON on standard input, with the libraries already loaded.
-
-It prints each child's process id, and then its exit status. Fifty cold starts would take minutes.
-"""
+"""Faults that a forked gateway puts into itself before it starts."""
 
 import ctypes
-import json
 import os
 import re
 import resource
 import signal
-import sys
 import threading
 import time
-from importlib import import_module
 from pathlib import Path
 
 from hemogate.gateway import health
 from hemogate.gateway.analyzers.translation import Translator
-from hemogate.gateway.cli.app import main
 from hemogate.gateway.intake import bulky
 from hemogate.gateway.lis import forwarder, retries
 from hemogate.gateway.mqtt import link, proof, waiting
 from hemogate.pipelines.cbc.pipeline import CbcPipeline
 from hemogate.pipelines.jaundice.messages import Skin
-from hemogate.simulators.catalogue import SIMULATORS
-from tests.support.site import Site, traffic
-
-
-def warm_up():
-    import_module("hemogate.gateway.service")
-    site = Site()
-    for kind in SIMULATORS:
-        site.commit(traffic(kind, 5))
-    for pipeline in site.engine.pipelines:
-        pipeline.warm_up()
-    site.db.close()
 
 
 def sabotage():
@@ -76,28 +57,7 @@ def sabotage():
     link.TICK_SECONDS, proof.EVERY, waiting.MOST, forwarder.GIVE_WAY_SECONDS = 0.25, 1, 5, 1
 
 
-def shift_clock(file):
-    """This process's time is the machine's plus the seconds in the file."""
-    true_time = time.time
-    time.time = lambda: true_time() + float(Path(file).read_text())
-
-
-def run(command, env, log, sabotaged):
-    sys.argv = command
-    os.environ.update(env)
-    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
-    os.dup2(2, 1)
-    if clock := env.get("CLOCK_SHIFT_FILE"):
-        shift_clock(clock)
-    if sabotaged:
-        sabotage()
-    main()
-
-
-if __name__ == "__main__":
-    warm_up()
-    while line := sys.stdin.readline():
-        if (child := os.fork()) == 0:
-            sys.exit(run(*json.loads(line)))
-        print(child, flush=True)
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+def shift_clock():
+    """This process's time is the machine's plus the seconds in the file that CLOCK_SHIFT_FILE names."""
+    true_time, file = time.time, Path(os.environ["CLOCK_SHIFT_FILE"])
+    time.time = lambda: true_time() + float(file.read_text())
