@@ -1,5 +1,7 @@
 """The `hemogate` command."""
 
+import atexit
+import gc
 import os
 import sqlite3
 import sys
@@ -70,6 +72,10 @@ def main() -> None:
     """Run a command. A user's mistake ends in one message and status 1."""
     # The matrices are small, and numpy's and scipy's BLAS threads only fight over the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The libraries' objects last as long as the process. Searching them for cycles, during the imports
+    # and again at the exit, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except BrokenPipeError:

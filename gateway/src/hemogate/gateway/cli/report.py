@@ -31,12 +31,10 @@ def report(
     config: Config = None,
 ) -> None:
     """A period's quality figures, for the laboratory and for dialysis. It works beside a running gateway."""
-    import gc
     import os
 
     # Before the imports, which are much of a small report's work.
     os.nice(5)
-    gc.set_threshold(100_000)
 
     from hemogate.gateway.cli.display import print_table, progress_bar
     from hemogate.gateway.reporting import formats

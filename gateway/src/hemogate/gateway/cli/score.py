@@ -1,6 +1,5 @@
 """`hemogate score`."""
 
-import gc
 import sys
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
@@ -34,8 +33,6 @@ def score(
     from hemogate.gateway.files.reader import read_deliveries
     from hemogate.gateway.settings import load_settings
 
-    # Results hold no cycles, and looking for some among the libraries' objects would take a tenth of the time.
-    gc.set_threshold(100_000)
     settings, bad = load_settings(config), BadRows(file)
     deliveries = read_deliveries(file, reading, settings.analyzers.profile_dir)
     answers = scoring.score(deliveries, settings, data_dir, reading.note, bad.report)

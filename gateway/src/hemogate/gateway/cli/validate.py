@@ -40,16 +40,10 @@ def validate(
     reading: ReadOptions,
 ) -> None:
     """Compare two sets of settings on a file or on the stored counts, and test every rule and limit."""
-    import atexit
-    import gc
-
     from hemogate.gateway.cli.display import progress_bar
     from hemogate.gateway.store.database import FILE_NAME
     from hemogate.gateway.validation import study
 
-    gc.set_threshold(100_000)
-    # The last collections, among the libraries' objects, would be a fifth of a small file's time.
-    atexit.register(gc.freeze)
     if smear and file is None:
         raise typer.BadParameter("it names a column of FILE", param_hint="--smear")
     _check_target(report, [file, config, against, cases])

@@ -19,7 +19,8 @@ from hemogate.gateway.monitoring.links import LinkState
 from hemogate.gateway.store import quality, worklist
 from hemogate.gateway.store.database import is_simulated
 from hemogate.gateway.web.access import Access, Caller, cookie_name, session_of
-from hemogate.gateway.web.roles import Right, right_for, who_may
+from hemogate.gateway.web.roles import Right, who_may
+from hemogate.gateway.web.specimen_actions import right_for
 from hemogate.gateway.web.store_client import StoreClient
 from hemogate.gateway.web.viewings import Shown, ViewingLog
 from hemogate.pipelines.report import format_cell

@@ -21,8 +21,7 @@ from hemogate.gateway.console.tube_forms import (
 )
 from hemogate.gateway.store import specimens, worklist
 from hemogate.gateway.web import viewings
-from hemogate.gateway.web.roles import right_for
-from hemogate.gateway.web.specimen_actions import enter, message_of, right_to
+from hemogate.gateway.web.specimen_actions import enter, message_of, right_for, right_to
 from hemogate.gateway.web.store_client import Stale
 from hemogate.pipelines.messages import StaleRevision, UnusableInput
 from hemogate.pipelines.specimens.actions import MAX_INTERPRETATION_LENGTH, MAX_NOTE_LENGTH

@@ -3,9 +3,6 @@
 from collections.abc import Iterable
 from enum import Enum, StrEnum
 
-from hemogate.pipelines.jaundice.messages import Skin
-from hemogate.pipelines.specimens.record import Specimen
-
 
 class Right(Enum):
     """Each value completes "may"."""
@@ -50,8 +47,3 @@ def who_may(right: Right) -> str:
     """Such as "only a nurse or a supervisor may act on a dialysis treatment"."""
     *others, last = (f"a {role}" for role in Role if right in _RIGHTS[role])
     return f"only {', '.join(others)}{' or ' * bool(others)}{last} may {right.value}"
-
-
-def right_for(tube: Specimen) -> Right:
-    """A skin reading is taken on the ward, and every other specimen is the laboratory's."""
-    return Right.screens if tube.kind == Skin.kind else Right.tubes

@@ -5,10 +5,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 from hemogate.gateway.intake.entries import Entry
-from hemogate.gateway.web.roles import Right, right_for
+from hemogate.gateway.web.roles import Right
 from hemogate.gateway.web.store_client import StoreClient
+from hemogate.pipelines.jaundice.messages import Skin
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.specimens.record import Specimen
+
+
+def right_for(tube: Specimen) -> Right:
+    """A skin reading is taken on the ward, and every other specimen is the laboratory's."""
+    return Right.screens if tube.kind == Skin.kind else Right.tubes
 
 
 def right_to(action: str, tube: Specimen, entry: str | None) -> Right:
