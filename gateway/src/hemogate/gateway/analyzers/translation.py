@@ -55,7 +55,7 @@ class Translator:
 
     def translate(self, received: Received, now: float) -> Translation:
         """Never raises: what cannot be read becomes a delivery with a `problem`."""
-        message = profile = None
+        message, profile, failed = None, None, False
         try:
             message, profile = self._parse(received.data)
             if received.problem is None:
@@ -65,9 +65,10 @@ class Translator:
             problem = received.problem or str(error)
         except Exception as error:
             # The exception's text is left out, since it may quote a patient's data.
-            problem = f"hemogate could not read this message ({type(error).__name__})"
+            problem, failed = f"hemogate could not read this message ({type(error).__name__})", True
             log.error("%s: %s", self.device, problem)
         rejected = self._rejected(received.data, problem, now)
+        rejected.failed = failed
         if message is not None and is_from_lis(message):
             rejected.kind = kind_of(message)
         return Translation([rejected], message, profile)

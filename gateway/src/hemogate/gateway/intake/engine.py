@@ -200,6 +200,7 @@ def _fault(entry: Entry, error: Exception) -> Outgoing:
     else:
         log_fault("A pipeline", error)
         entry.reason = f"hemogate failed on this message ({type(error).__name__}); it is stored"
+        entry.failed = True
     return _rejection(entry)
 
 

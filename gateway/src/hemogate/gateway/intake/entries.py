@@ -23,6 +23,8 @@ class Delivery(Struct, gc=False):
     from_operator: bool = False
     # Where it stood in a file.
     line: int | None = None
+    # Its `problem` is a failure of hemogate, and no mistake of the sender.
+    failed: bool = False
 
 
 class Committed(Struct):

@@ -35,6 +35,7 @@ class Reader:
 
     def read(self, delivery: Delivery) -> Entry:
         """Never raises: whatever a device sends gets an entry."""
+        failed = delivery.failed
         try:
             return self._read(delivery)
         except ValidationError as error:
@@ -46,13 +47,13 @@ class Reader:
         except (ValueError, OverflowError) as error:
             reason = str(error)
         except Exception as error:
-            reason = f"hemogate could not read this message ({type(error).__name__})"
+            reason, failed = f"hemogate could not read this message ({type(error).__name__})", True
         id = _identity(delivery.kind, delivery.device, delivery.payload)
         kept = b"" if self.is_bulky(delivery) else delivery.payload[:MAX_KEPT_BYTES]
         kind, device = delivery.kind[:MAX_DEVICE_LENGTH], delivery.device[:MAX_DEVICE_LENGTH] or "unknown"
         return Entry(
             id, kind, device, kept, delivery.received_at, delivery.raw,
-            reason=reason[:500], from_operator=delivery.from_operator,
+            reason=reason[:500], from_operator=delivery.from_operator, failed=failed,
         )  # fmt: skip
 
     def _read(self, delivery: Delivery) -> Entry:

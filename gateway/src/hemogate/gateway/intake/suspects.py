@@ -123,4 +123,4 @@ class Suspects:
 
 
 def set_aside(item: Delivery | Entry) -> Delivery:
-    return Delivery(item.kind, item.device, item.payload, item.received_at, item.raw, REASON)
+    return Delivery(item.kind, item.device, item.payload, item.received_at, item.raw, REASON, failed=True)

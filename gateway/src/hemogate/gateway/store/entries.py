@@ -32,11 +32,13 @@ class Entry(Struct, gc=False):
     stale: bool = False
     # A person or a program entered it, and waits for the answer.
     from_operator: bool = False
+    # Its `reason` is a failure of hemogate, and no mistake of the sender.
+    failed: bool = False
 
     @property
     def is_fault(self) -> bool:
         """Whether it was rejected because hemogate failed on it."""
-        return self.outcome == "rejected" and (self.reason or "").startswith("hemogate ")
+        return self.outcome == "rejected" and self.failed
 
     @property
     def is_refused_form(self) -> bool:
