@@ -20,7 +20,7 @@ from hemogate.pipelines.messages import UnusableInput
 from tests.faults.gateways import NO_REFITS, Forked, answer, command
 from tests.support.client import Client
 from tests.support.processes import hemogate, wait_until
-from tests.support.site import START, Site, history
+from tests.support.site import START, Site
 
 SUSPEND = Act("suspend", {"analyzer": "*", "reason": "Service", "author": "Ana", "decided_at": START})
 
@@ -31,8 +31,7 @@ def settings(tmp_path):
 
 
 def test_a_promotion_is_the_same_action_with_a_gateway_and_without(broker, start_gateway, tmp_path):
-    with closing((site := Site(folder := tmp_path / "data")).db):
-        site.commit(history("cbc"))
+    with closing((site := Site(folder := tmp_path / "data", history_of="cbc")).db):
         site.refit("risk")
     assert "no active version now" in command(folder, "models", "rollback", "risk").stderr
     with (

@@ -10,15 +10,14 @@ import pytest
 from tests.faults.gateways import NO_REFITS, Sabotaged, answer
 from tests.support.client import Client
 from tests.support.processes import hemogate, wait_until
-from tests.support.site import Site, cbc, history
+from tests.support.site import Site, cbc
 
 YEAR = 365.25 * 86_400
 
 
 @pytest.fixture
 def trained(tmp_path):
-    site = Site(tmp_path / "data")
-    site.commit(history("cbc"))
+    site = Site(tmp_path / "data", history_of="cbc")
     site.refit("risk")
     # Only the risk model is ever due.
     site.db.execute("DELETE FROM state WHERE space = 'examples' AND key != 'risk'")

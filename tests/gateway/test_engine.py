@@ -78,8 +78,7 @@ def test_a_tube_that_cannot_be_stored_leaves_nothing_of_its_input_behind():
 
 
 def test_a_simulated_store_keeps_its_learning_from_real_results():
-    site = Site()
-    site.commit(history("cbc"))
+    site = Site(history_of="cbc")
     site.refit("risk")
     learned = site.state()
     result = site.send("cbc", cbc({"hgb": 5}))

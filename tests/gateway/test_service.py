@@ -95,8 +95,7 @@ def test_a_refit_is_promoted_and_the_command_line_can_roll_it_back(broker, start
 
 
 def test_a_failed_refit_is_visible_and_the_active_model_keeps_serving(broker, start_gateway, tmp_path):
-    site = Site(tmp_path / "data")
-    site.commit(history("cbc"))
+    site = Site(tmp_path / "data", history_of="cbc")
     site.refit("risk")
     site.db.close()
     gateway = start_gateway(env={"HEMOGATE_REFIT__TIMEOUT_SECONDS": "0.05"})

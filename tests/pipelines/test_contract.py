@@ -20,8 +20,7 @@ class Trained:
 
     def __init__(self, kind, folder):
         self._folder = folder
-        site = Site(folder / "trained")
-        site.commit(history(kind))
+        site = Site(folder / "trained", history_of=kind)
         self.refits = site.refit_due()
         for name, (outcome, _) in self.refits.items():
             if outcome == "proposed":

@@ -10,12 +10,11 @@ from hemogate.gateway.store import treatments
 from hemogate.simulators.blood_optics import START_NM, STEP_NM, Sensor
 from hemogate.simulators.dialysis import DURATION_SECONDS
 from hemogate.simulators.events import Scenario, simulated
-from tests.support.site import START, Site, history
+from tests.support.site import START, Site
 
 
 def calibrated_site(data_dir=None):
-    site = Site(data_dir)
-    site.commit(history("spectrum"))
+    site = Site(data_dir, history_of="spectrum")
     assert site.refit("hct")[0] == "promoted"
     return site
 

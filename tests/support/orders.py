@@ -1,6 +1,7 @@
 """A LIS's messages, written for the project, and a bench that takes them as its HL7 listener does."""
 
 import json
+from functools import cache
 
 import hl7
 from hl7apy.consts import VALIDATION_LEVEL
@@ -48,13 +49,18 @@ def adt(event="A08", ward="", former=None, sent="20270102075500", **patient):
     return [header(f"ADT^{event}", sent=sent), f"EVN|{event}", pid(**patient), *merge, f"PV1|1|I|{ward}"]
 
 
-def strictly(message):
-    """Parse and validate with hl7apy's strict mode, and return the `hl7` library's reading."""
-    message = message.decode() if isinstance(message, bytes) else str(message)
+@cache
+def _validate(message):
     parsed = parse_message(message, validation_level=VALIDATION_LEVEL.STRICT)
     assert parsed.validate()
     # hl7apy drops a segment for which it finds no place.
     assert len(parsed.to_er7().strip().split("\r")) == len(message.strip().split("\r"))
+
+
+def strictly(message):
+    """Parse and validate with hl7apy's strict mode, and return the `hl7` library's reading."""
+    message = message.decode() if isinstance(message, bytes) else str(message)
+    _validate(message)
     return hl7.parse(message)
 
 

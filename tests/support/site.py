@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from functools import cache
 from itertools import islice
 
 from hemogate.gateway.intake.engine import Engine
@@ -11,7 +12,7 @@ from hemogate.gateway.intake.reader import Reader
 from hemogate.gateway.refits import job, ledger
 from hemogate.gateway.refits.settings import RefitSettings
 from hemogate.gateway.store import disputes, registry
-from hemogate.gateway.store.database import open_scratch, open_store, settle_simulated
+from hemogate.gateway.store.database import connect, open_scratch, open_store, settle_simulated
 from hemogate.pipelines.catalogue import build_pipelines
 from hemogate.pipelines.settings import PipelineSettings
 from hemogate.simulators.catalogue import find_simulator
@@ -19,6 +20,7 @@ from hemogate.simulators.events import Event, Scenario
 
 START = datetime(2027, 1, 2, 8, tzinfo=UTC)
 NORMAL = {"wbc": 6.1, "rbc": 4.7, "hgb": 14.1, "hct": 42.3, "mcv": 90, "mch": 30, "mchc": 33.3, "plt": 250}
+_DEFAULTS = PipelineSettings()
 
 
 def cbc(values=NORMAL, **fields):
@@ -39,12 +41,28 @@ def history(kind, **scenario):
     return list(find_simulator(kind).history(Scenario(START, **scenario)))
 
 
-class Site:
-    """Keyword arguments are sections of the settings. With no folder, the store is a scratch one."""
+@cache
+def _store_to_copy(history_of):
+    """Making a store's tables takes longer than most tests do, and learning a history takes seconds."""
+    if history_of is None:
+        return open_scratch()
+    site = Site()
+    site.commit(history(history_of))
+    return site.db
 
-    def __init__(self, data_dir=None, pipelines=None, **sections):
-        self.db = open_store(data_dir) if data_dir else open_scratch()
-        self.engine = Engine(self.db, pipelines or build_pipelines(PipelineSettings(**sections)), UTC)
+
+class Site:
+    """Keyword arguments are sections of the settings. With no folder, the store is a scratch one.
+
+    With `history_of`, a new store has taken that simulator's history under the default settings.
+    """
+
+    def __init__(self, data_dir=None, pipelines=None, history_of=None, **sections):
+        self.db = open_store(data_dir) if data_dir else connect("")
+        if history_of or not data_dir:
+            _store_to_copy(history_of).backup(self.db)
+        settings = PipelineSettings(**sections) if sections else _DEFAULTS
+        self.engine = Engine(self.db, pipelines or build_pipelines(settings), UTC)
         self.reader = Reader(self.engine.kinds, UTC)
 
     def commit(self, events, from_operator=False):

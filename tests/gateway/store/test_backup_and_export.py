@@ -18,7 +18,7 @@ from tests.faults.gateways import NO_REFITS, stored
 from tests.support.bench import CRITICAL_PLT, Bench
 from tests.support.client import Client
 from tests.support.processes import hemogate, wait_until
-from tests.support.site import START, Site, cbc, history, traffic
+from tests.support.site import START, Site, cbc, traffic
 
 
 def exported(folder, *arguments):
@@ -26,8 +26,7 @@ def exported(folder, *arguments):
 
 
 def test_a_backup_taken_under_load_restores_to_the_same_results(broker, start_gateway, tmp_path):
-    with closing((site := Site(tmp_path / "data")).db):
-        site.commit(history("cbc"))
+    with closing((site := Site(tmp_path / "data", history_of="cbc")).db):
         site.refit("risk")
     gateway, events, sent = start_gateway(env=NO_REFITS), traffic("cbc", 30_000, seed=1), 0
     before = stored(gateway)

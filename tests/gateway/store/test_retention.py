@@ -18,7 +18,7 @@ from tests.faults.gateways import answer, stored
 from tests.support.bench import BARCODE, LOW_PLT, MASKED_PLT, Bench, at
 from tests.support.client import Client
 from tests.support.processes import wait_until
-from tests.support.site import START, Site, cbc, history, traffic
+from tests.support.site import START, Site, cbc, traffic
 
 
 def swept(site, days, confirmed=("mqtt",), destinations=("mqtt",), **settings):
@@ -158,8 +158,7 @@ def test_a_label_keeps_its_measurement_but_not_a_later_one_with_the_same_id():
 
 @pytest.mark.parametrize("kind", SIMULATORS)
 def test_the_examples_for_refits_never_expire(kind):
-    site = Site()
-    site.commit(history(kind))
+    site = Site(history_of=kind)
     name = column(site, "SELECT key FROM state WHERE space = 'examples' ORDER BY key")[0]
     learner = learner_for(site.engine.pipelines, name)
     before = pickle.dumps(learner.examples(State(SqliteStorage(site.db)), name))

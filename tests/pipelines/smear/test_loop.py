@@ -22,7 +22,7 @@ from hemogate.pipelines.specimens.identity import DAY
 from hemogate.pipelines.state import State
 from hemogate.simulators.events import Event
 from tests.support.drifting import HGB_UP
-from tests.support.site import NORMAL, START, Site, cbc, history, traffic
+from tests.support.site import NORMAL, START, Site, cbc, traffic
 
 
 def at(hours):
@@ -158,8 +158,7 @@ def test_with_too_few_labels_it_says_how_many_are_needed():
 
 @pytest.fixture(scope="module")
 def proposed(tmp_path_factory):
-    site = Site(folder := tmp_path_factory.mktemp("proposed") / "data")
-    site.commit(history("cbc"))
+    site = Site(folder := tmp_path_factory.mktemp("proposed") / "data", history_of="cbc")
     assert site.refit("smear") == ("proposed", "version 1")
     site.db.close()
     return folder

@@ -158,8 +158,7 @@ def test_controls_have_no_status_and_are_not_learned_from():
 
 
 def test_a_skilful_model_estimates_tsh_without_seeing_it_and_only_from_familiar_panels():
-    site = Site()
-    site.commit(history("chemistry"))
+    site = Site(history_of="chemistry")
     assert site.refit("thyroid")[0] == "promoted"
     results = [r for r in site.commit(traffic("chemistry", 400, seed=1, devices=2)) if r["estimate"]["tsh"]]
     covered = [
@@ -199,8 +198,7 @@ def test_a_model_that_has_lost_its_skill_is_retired_once_a_person_confirms_the_r
     def unrelated(document, other):
         document["values"]["tsh"] = other["values"]["alt"] / 14
 
-    site = Site()
-    site.commit(history("chemistry"))
+    site = Site(history_of="chemistry")
     site.refit("thyroid")
     assert site.refit("thyroid")[0] == "kept_active"
     site.commit(altered(traffic("chemistry", 3000, seed=1), unrelated))
