@@ -120,6 +120,15 @@ def test_a_newborn_known_only_by_days_or_ward_is_not_scored_as_an_adult(tmp_path
     ]
 
 
+def test_a_child_gets_no_weights_and_is_not_selected_for_learning():
+    counts = [{"hgb": 9, "plt": 250, "age_years": age} for age in (4, 17.9, 18, None)]
+    weighting = SelfWeighting().fit(table := pd.DataFrame(counts))
+    streamed = pd.DataFrame([river_estimators.SelfWeighting().transform_one(each) for each in counts])
+    assert streamed.hgb.isna().tolist() == [True, True, False, False]
+    assert weighting.weights(table) == pytest.approx(streamed.to_numpy(), abs=0.05, nan_ok=True)
+    assert sorted(weighting.select(table)) == [2, 3]
+
+
 def test_the_score_on_vienna_and_the_learners_error(public_data):
     path = public_data / "cbc/vienna_bacteremia.csv.gz"
     found = json.loads(hemogate("fit", "risk", path, "--target", "bacteremia", "--json").stdout)

@@ -15,7 +15,7 @@ from hemogate.pipelines.risk.naming import usual_names
 from hemogate.pipelines.risk.positions import normalised
 from hemogate.pipelines.risk.scales import Scales
 from hemogate.pipelines.risk.statistics import HealthyStatistics, Weighed
-from hemogate.pipelines.risk.tables import read_counts
+from hemogate.pipelines.risk.tables import CountTable, read_counts
 from hemogate.pipelines.risk.weighting import ANALYTES, PAPER_ANALYTES, POWERS, basis, score_of, select
 from hemogate.pipelines.settings import PipelineSettings
 from hemogate.pipelines.study import require_columns
@@ -58,23 +58,32 @@ class SelfWeighting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
-        """A missing value stands in the middle."""
+        """The basis of Eq. 19. A missing value is put at the middle of its scale."""
         if self.end_quantile is not None:
-            return basis(self._own(self.scale_.normalise(self._values(X))))
-        return basis(self._own(normalised(np.nan_to_num(self._weigh(X)[0].positions))))
+            return basis(self._fitted_columns(self.scale_.normalise(self._values(X))))
+        return basis(self._fitted_columns(normalised(np.nan_to_num(self._weigh(X)[1].positions))))
 
     def get_feature_names_out(self, input_features: None = None) -> Any:
         return np.array([f"{name}^{power}" for power in POWERS for name in self.analytes_], object)
 
     def weights(self, X: ArrayLike) -> Floats:
-        """The self-weights, with 0 for a missing value."""
+        """The self-weights, with 0 for a missing value.
+
+        Centred on health, a child's row is all NaN: the method is for adults, and a gateway gives a child no
+        weights. `select` leaves such rows out.
+        """
         if self.end_quantile is not None:
-            return self._own(np.nan_to_num(self.scale_.weights(self._values(X))))
-        return self._own(np.nan_to_num(self._weigh(X)[0].weights))
+            return self._fitted_columns(np.nan_to_num(self.scale_.weights(self._values(X))))
+        table, weighed = self._weigh(X)
+        adults = table.adults(self.settings_.risk.min_age_years)
+        return self._fitted_columns(np.where(adults[:, None], np.nan_to_num(weighed.weights), np.nan))
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """The risk score. Centred on health, it is NaN for a child and for a row with nothing to score."""
-        return self._weigh(X)[1] if self.end_quantile is None else score_of(self.weights(X))
+        if self.end_quantile is not None:
+            return score_of(self.weights(X))
+        table, weighed = self._weigh(X)
+        return table.scores(weighed, self.settings_.risk.min_age_years)
 
     def select(
         self, X: ArrayLike, elimination_sd: float = 1.0, per_interval: int = 300, seed: int = 0
@@ -83,8 +92,8 @@ class SelfWeighting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.end_quantile is not None:
             scores, deviations = self.score_samples(X), self.scale_.deviations(self._values(X))
         else:
-            weighed, scores = self._weigh(X)
-            deviations = weighed.deviations
+            table, weighed = self._weigh(X)
+            scores, deviations = table.scores(weighed, self.settings_.risk.min_age_years), weighed.deviations
         return select(scores, deviations > elimination_sd, per_interval, seed)
 
     def _frame(self, X: ArrayLike) -> pd.DataFrame:
@@ -95,12 +104,11 @@ class SelfWeighting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _values(self, X: ArrayLike) -> Floats:
         return np.ascontiguousarray(self._frame(X).reindex(columns=ANALYTES).to_numpy(float, na_value=np.nan))
 
-    def _weigh(self, X: ArrayLike) -> tuple[Weighed, Floats]:
+    def _weigh(self, X: ArrayLike) -> tuple[CountTable, Weighed]:
         table = read_counts(self._frame(X), Scales(self.settings_.cbc))
-        weighed = self.statistics_.weigh(table.counts, self.settings_.risk)
-        return weighed, table.scores(weighed, self.settings_.risk.min_age_years)
+        return table, self.statistics_.weigh(table.counts, self.settings_.risk)
 
-    def _own(self, columns: Floats) -> Floats:
+    def _fitted_columns(self, columns: Floats) -> Floats:
         return np.ascontiguousarray(columns[:, [ANALYTES.index(name) for name in self.analytes_]])
 
 
@@ -116,7 +124,7 @@ def _named(X: ArrayLike) -> pd.DataFrame:
 
 
 class _LinearLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Eq. 18. There is no intercept, since the basis has its own."""
+    """The linear model of Eq. 18. It has no intercept, since the basis has constant columns."""
 
     def _solve(self, columns: Floats, targets: Floats) -> Floats:
         raise NotImplementedError
