@@ -121,6 +121,20 @@ def test_weights_recover_the_false_negative_rate_from_biased_labels():
     assert weighted(flagged + hunches, {1: Tally(2000, 8000)}) == []
 
 
+@pytest.mark.parametrize("tallies", [{}, {2: Tally(flagged=1)}])
+def test_a_smear_from_a_day_that_counted_no_such_sample_is_left_out(tallies):
+    counted = example(1, False, True)
+    assert weighted([counted, example(2, False, True)], {1: Tally(released=1)} | tallies) == [(counted, 1)]
+
+
+def test_the_smear_of_a_doubtful_counts_rerun_does_not_break_the_refit():
+    site = Site()
+    runs = cbc(doubtful=["plt"]), cbc(measured_at=at(0.2))
+    site.commit([*(event("cbc", run) for run in runs), event("smear", label())])
+    assert len(examples(site)) == 1
+    assert site.refit("smear")[0] == "waiting"
+
+
 def test_a_patients_many_samples_do_not_narrow_the_limits():
     def width(patient):
         cases = Cases([Case("", patient(n), 0, {}, [], n < 100) for n in range(1000)])

@@ -16,12 +16,21 @@ from hemogate.pipelines.smear.stream import TALLIES, Tally
 from hemogate.pipelines.specimens.identity import DAY
 from hemogate.pipelines.state import State
 
-# A day on which this share of the released samples got a smear needs no audit.
+# A day is a census if this share of its released samples got a smear. It then needs no audit.
 _CENSUS_SHARE = 0.9
 
 
 def _day(example: Example) -> int:
     return int(example.at // DAY)
+
+
+def _has_tally(example: Example, tallies: Mapping[int, Tally]) -> bool:
+    """Whether its day counted any sample of its kind, flagged or released. If not, it can be given no weight.
+
+    Some examples were never counted themselves, such as the clean rerun of a doubtful count.
+    """
+    tally = tallies.get(_day(example), Tally())
+    return bool(tally.flagged if example.flagged else tally.released)
 
 
 def weighted(examples: Sequence[Example], tallies: Mapping[int, Tally]) -> list[tuple[Example, float]]:
@@ -30,6 +39,7 @@ def weighted(examples: Sequence[Example], tallies: Mapping[int, Tally]) -> list[
     Flagged and released samples are scaled apart to their totals, since not every smear gets recorded. A released
     sample counts only if the audit drew it or its day was a census: one that somebody chose is no fair sample.
     """
+    examples = [example for example in examples if _has_tally(example, tallies)]
     released = Counter(_day(example) for example in examples if not example.flagged)
     census = {day for day, count in released.items() if count >= _CENSUS_SHARE * tallies[day].released}
     audited = [_day(example) for example in examples if example.audit_rate and _day(example) not in census]
