@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from hemogate.pipelines.learning.promotion import FALSE_WIN, Gain, Limit, Wording, judge
-from hemogate.pipelines.learning.scores import auc
 from hemogate.pipelines.learning.splits import held_out, numbered
 
 POINTS = Wording("error", "{:.1f} points".format)
@@ -49,14 +47,6 @@ def test_an_equal_candidate_seldom_wins_however_often_it_is_tried():
         ever += any(gain.clear for gain in gains)
         once += any(gain.clear_once for gain in gains)
     assert ever <= 100 * FALSE_WIN < once / 3
-
-
-def test_auc_is_scikit_learns_with_ties_and_weights():
-    random = np.random.default_rng(0)
-    scores, positive, weights = random.integers(0, 9, 200), random.random(200) < 0.3, random.random(200)
-    assert auc(scores, positive, weights) == pytest.approx(
-        roc_auc_score(positive, scores, sample_weight=weights)
-    )
 
 
 def test_a_patient_stays_on_one_side_of_a_split():

@@ -19,11 +19,16 @@ LEAST_GAIN = 0.02
 
 
 class Verdict(NamedTuple):
-    """`reason` is a sentence for the laboratory. One that is `proposed` may be better, and a person must say."""
+    """Whether a candidate is promoted. `reason` is a sentence for the laboratory.
+
+    `proposed` means that it may be better, and that a person must decide. `evidence` is the part of `reason`
+    that gives the figures of a comparison.
+    """
 
     better: bool
     reason: str
     proposed: bool = False
+    evidence: str = ""
 
     def on(self, name: str, artifact: Artifact, scores: Mapping[str, Any]) -> Candidate:
         return Candidate(name, artifact, scores, self.better, reason=self.reason, proposed=self.proposed)
@@ -48,9 +53,9 @@ class Gain:
 
     @classmethod
     def of_squares(cls, ours: Floats, theirs: Floats, groups: Ints, weights: Floats | None = None) -> "Gain":
-        """From squared errors. It is a gain in their sizes, in which no row counts beyond two typical errors.
+        """From squared errors, the gain in absolute error. Each row's gain is capped at twice the typical error.
 
-        In squares one odd patient would outweigh all the others, and no gain would ever be clear.
+        Measured in squares, one outlying patient would outweigh all the others, and no gain would be significant.
         """
         most = float(np.sqrt(np.minimum(ours, theirs).mean())) * 2 if len(ours) else 0
         return cls.of(
@@ -59,12 +64,12 @@ class Gain:
 
     @property
     def clear(self) -> bool:
-        """Whether it is beyond chance, although every refit asks again."""
+        """Whether the gain is significant, allowing for the test being repeated at every refit."""
         return self.groups >= FEWEST_GROUPS and self._exceeds(_boundary(self.groups))
 
     @property
     def clear_once(self) -> bool:
-        """Whether it is beyond chance in a single one-sided test, as for a model's skill."""
+        """Whether the gain is significant in a single one-sided test at 5%, as used against the trivial model."""
         return self.groups > 1 and self._exceeds(1.645)
 
     def _exceeds(self, normal_score: float) -> bool:
@@ -72,7 +77,7 @@ class Gain:
 
 
 def t_score(normal_score: float, groups: int | Ints) -> Floats:
-    """The score that is as rare when the standard error is itself estimated from so many groups."""
+    """Student's t with the same tail probability as `normal_score`, for this many groups."""
     from scipy.special import ndtr, stdtrit
 
     return np.asarray(stdtrit(groups - 1, ndtr(normal_score)))
@@ -109,7 +114,10 @@ class Limit(NamedTuple):
 
 
 def judge_first(skilful: bool, error: float, trivial_error: float, wording: Wording, limit: Limit) -> Verdict:
-    """With no version that gives numbers, a candidate needs the limit and its own proof of skill."""
+    """Judge a candidate when no active version gives numbers.
+
+    It must meet the limit and be `skilful`, which means that it clearly beats always giving the mean.
+    """
     facts = (
         f"on {wording.groups} that it had not seen, its {wording.measure} was {wording.amount(error)} "
         f"against {wording.amount(trivial_error)}"
@@ -149,10 +157,15 @@ def judge(
         f"on {gain.groups:,} {wording.groups} that neither had seen, its {wording.measure} was "
         f"{wording.amount(own)} against {wording.amount(other)}"
     )
+
+    def verdict(better: bool, conclusion: str, caveat: str = "") -> Verdict:
+        evidence = f"{facts}{caveat}."
+        return Verdict(better, f"{conclusion}: {evidence}", evidence=evidence)
+
     if not own < other:
-        return Verdict(False, f"No better than {rival}: {facts}.")
+        return verdict(False, f"No better than {rival}")
     if own > (1 - LEAST_GAIN) * other:
-        return Verdict(False, f"Too little better than {rival} to be worth a change: {facts}.")
+        return verdict(False, f"Too little better than {rival} to be worth a change")
     if not gain.clear:
-        return Verdict(False, f"Not clearly better than {rival}: {facts}, which could be chance.")
-    return Verdict(True, f"Clearly better than {rival}: {facts}.")
+        return verdict(False, f"Not clearly better than {rival}", ", which could be chance")
+    return verdict(True, f"Clearly better than {rival}")

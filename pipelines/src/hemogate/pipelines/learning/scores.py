@@ -1,4 +1,4 @@
-"""Scores of held-out predictions. A patient's rows are alike, so uncertainty is taken over patients."""
+"""Scores of held-out predictions. A patient's rows are correlated, so variances are taken over patients."""
 
 import numpy as np
 
@@ -6,16 +6,16 @@ from hemogate.pipelines.numerics import Bools, Floats, Ints
 
 
 def r_squared(predicted: Floats, actual: Floats) -> float:
+    """0 for a constant target, where scikit-learn's `r2_score` would call a constant prediction perfect."""
     variance = float(actual.var())
     return 1 - float(np.mean((predicted - actual) ** 2)) / variance if variance else 0.0
 
 
 def auc(scores: Floats, positive: Bools, weights: Floats | None = None) -> float:
     """The area under the ROC curve. A tie counts a half."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    each = np.ones(len(scores)) if weights is None else weights
-    above, below = np.bincount(ranks, each * positive), np.bincount(ranks, each * ~positive)
-    return float(above @ (np.cumsum(below) - below / 2) / above.sum() / below.sum())
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(positive, scores, sample_weight=weights))
 
 
 def mean_and_variance(values: Floats, groups: Ints, weights: Floats | None = None) -> tuple[float, float]:

@@ -23,9 +23,11 @@ from hemogate.pipelines.smear.lasso import CutoffLasso
 from hemogate.pipelines.smear.model import ALARM_PREFIX, SmearModel, load_model
 from hemogate.pipelines.smear.settings import SmearSettings
 
-# A model is trusted with a kind of sample (a rule's, a child's, one lacking a value) after seeing this many.
+# A model is used on a kind of sample only if it was trained on this many of them. The kinds are samples with
+# a given rule's flag, children's samples, and samples that lack a given value.
 _FEWEST_OF_A_KIND = 20
-# It waives a rule only as far out as this many of its samples reached, so that no lone one sets the range.
+# A rule is waived only as far from normal as this many training samples reached, so that an outlier cannot
+# set the range.
 _FEWEST_AT_EXTREME = 10
 _ADULT_FROM_YEARS = 18.0
 _FEWEST_OF_A_CLASS = 5
@@ -41,7 +43,10 @@ _WRONG = _REVIEWED._replace(measure="share of needless reviews and misses")
 
 @dataclass(frozen=True)
 class Scorer:
-    """A fitted model without an operating point. `log_odds` are of its training rows, out of sample if need be."""
+    """A fitted model without a threshold.
+
+    `log_odds` are those of its training rows, out of sample for a model that would overfit them.
+    """
 
     artifact: Artifact
     variables: Sequence[str]
@@ -80,7 +85,7 @@ def decisions(model: SmearModel, cases: Cases, learnable: Container[str]) -> Boo
 def policy_scores(
     model: SmearModel, cases: Cases, learnable: Container[str], log_odds: Floats | None = None
 ) -> Floats:
-    """Probabilities, with 2 where the threshold cannot release a sample and -1 where it cannot review one."""
+    """Each sample's probability, but 2 if it is reviewed at any threshold and -1 if it is released at any."""
     always, ever = (decisions(replace(model, threshold=limit), cases, learnable) for limit in (inf, -inf))
     probabilities = expit(model.log_odds(cases.samples) if log_odds is None else log_odds)
     return np.where(always, 2, np.where(ever, probabilities, -1))
@@ -89,19 +94,20 @@ def policy_scores(
 def with_operating_point(
     scorer: Scorer, train: Cases, trial_size: float, learnable: Mapping[str, str], settings: SmearSettings
 ) -> Artifact:
-    """Add where the model may be trusted, and the highest threshold that misses no more than is allowed."""
+    """Add the model's scope, and the highest threshold that misses no more than is allowed."""
     meta = {**scorer.artifact.meta, **_scope(scorer.variables, train, learnable), "threshold": 1.0}
     scores = policy_scores(
         load_model(Artifact(scorer.artifact.arrays, meta)), train, learnable, scorer.log_odds
     )
     ceiling, missable = settings.false_negative_ceiling, train.weights * train.abnormal / train.weights.sum()
-    # The trial has to show the ceiling at its upper limit, with room left for its own noise.
+    # The trial's upper 95% limit must be within the ceiling, so the target is lower by a margin for sampling
+    # error.
     shares = np.linspace(0, ceiling, 201).tolist()
     allowed = max(
         (share for share in shares if rates.limits(share, trial_size / 3).high <= ceiling), default=0
     )
     if settings.keep_sensitivity and train.by_rules.any():
-        # One standard error fewer misses than the rules, since a model flatters its own training samples.
+        # Aim at one standard error fewer misses than the rules, since a model does better on its training samples.
         by_rules = missable[~train.by_rules]
         allowed = min(allowed, by_rules.sum() - np.sqrt(np.sum(by_rules**2)))
     order = np.argsort(scores)
@@ -134,7 +140,10 @@ def _scope(variables: Sequence[str], train: Cases, learnable: Mapping[str, str])
 
 
 def _waivable(code: str, analyte: Analyte, ordered: Sequence[float]) -> tuple[float, float]:
-    """From the rule's own limit outwards, so that no milder value is reviewed where a worse one is waived."""
+    """The range of values in which the flag may be waived.
+
+    It starts at the rule's own limit, so that a milder value is never reviewed while a worse one is waived.
+    """
     return (
         analyte.lowest if code.endswith(".high") else ordered[_FEWEST_AT_EXTREME - 1],
         analyte.highest if code.endswith(".low") else ordered[-_FEWEST_AT_EXTREME],
@@ -143,7 +152,7 @@ def _waivable(code: str, analyte: Analyte, ordered: Sequence[float]) -> tuple[fl
 
 @dataclass(frozen=True)
 class Trial:
-    """A model against the policy in force, which is the rules unless there is a `rival`, on held-out samples."""
+    """A model compared, on held-out samples, with the current policy: `active_model`, or else the rules."""
 
     artifact: Artifact
     cases: Cases
@@ -180,7 +189,11 @@ class Trial:
 
     @cached_property
     def verdict(self) -> Verdict:
-        """It must meet the ceiling, and clearly save reviews or, with no more of them, clearly err less."""
+        """Whether the model is recommended.
+
+        It must meet the false-negative ceiling. It must also clearly save reviews, or clearly make fewer
+        errors with no more reviews.
+        """
         cases, scores, ceiling = self.cases, self.scores, self.settings.false_negative_ceiling
         if self.auc.low <= 0.5:
             return Verdict(False, "It does not tell abnormal from normal smears clearly better than chance.")
@@ -204,5 +217,5 @@ class Trial:
         return compare(ours, theirs, wording=_WRONG)
 
     def candidate(self, report_html: str | None = None) -> Candidate:
-        better, reason, _ = self.verdict
-        return Candidate(MODEL_NAME, self.artifact, self.scores, better, report_html, reason)
+        verdict = self.verdict
+        return Candidate(MODEL_NAME, self.artifact, self.scores, verdict.better, report_html, verdict.reason)
