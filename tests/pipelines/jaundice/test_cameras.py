@@ -140,7 +140,7 @@ def test_a_shifted_camera_with_a_grey_card_stays_in_use(site):
     [
         ({"grey": [255, 255, 255]}, "between 25 and 250"),
         ({"grey": [0, 0, 0]}, "between 25 and 250"),
-        ({"grey_box": [0.4, 0.4, 0.6, 0.6]}, "no grey card"),
+        ({"grey_box": [0.4, 0.4, 0.6, 0.6]}, "not a grey card"),
         ({"grey_box": [0, 0, 0.5, 0.5]}, "evenly lit"),
         ({"grey_box": [0, 0, 0.001, 0.001]}, "too small"),
     ],

@@ -107,7 +107,7 @@ def test_one_count_with_a_wild_date_is_held_and_stops_nothing(bench):
 def test_a_background_that_lacks_what_failed_says_so(bench):
     bench.blank(plt=60)
     [flag] = bench.blank(plt="----")["flags"]
-    assert flag["message"] == "It ends no stop. A background count must pass in PLT."
+    assert flag["message"] == "The analyzer stays stopped. A background count must pass in PLT."
 
 
 def test_an_analyzer_is_not_said_to_be_in_control_before_a_control_is_compared():

@@ -36,12 +36,12 @@ class Advice(NamedTuple):
 
 
 def advise(message: Skin, found: SkinResult, settings: JaundiceSettings, unchecked: bool = False) -> Advice:
-    """`unchecked` is said of the camera."""
-    grounds = dict((*_from_the_infant(message), *_from_the_skin(message, found, settings)))
+    """The advice for one reading. `unchecked` means that the camera's colours have not been verified."""
+    reasons = dict((*_from_the_infant(message), *_from_the_skin(message, found, settings)))
     if unchecked and found.quality == "ok":
-        grounds["camera_unchecked"] = _UNCHECKED
-    flags = [Flag(f"serum_test.{code}", text, "review") for code, text in grounds.items()]
-    if grounds.keys() == {_NO_PHOTOGRAPH}:
+        reasons["camera_unchecked"] = _UNCHECKED
+    flags = [Flag(f"serum_test.{code}", text, "review") for code, text in reasons.items()]
+    if reasons.keys() == {_NO_PHOTOGRAPH}:
         return Advice("retake", "Take the photograph again, or measure serum bilirubin", flags)
     if flags:
         return Advice("serum_test", "Measure serum bilirubin", flags)
@@ -49,7 +49,7 @@ def advise(message: Skin, found: SkinResult, settings: JaundiceSettings, uncheck
 
 
 def _from_the_infant(message: Skin) -> Iterator[tuple[str, str]]:
-    """The grounds that hold whatever the photograph shows."""
+    """The reasons for a serum test that apply whatever the photograph shows."""
     if (age := message.youngest_hours) is None:
         yield "age_unknown", "Without the age there is no treatment line, and this may be the first day"
     elif age < FIRST_DAY_HOURS:

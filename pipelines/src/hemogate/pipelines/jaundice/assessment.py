@@ -1,4 +1,4 @@
-"""What can be said of one reading: its numbers, or why there are none."""
+"""The result of one skin reading: its numbers, or why there are none."""
 
 from math import ceil, floor
 from typing import get_args
@@ -20,12 +20,12 @@ QUALITIES = (
     "camera_shift",
     *get_args(Fault),
 )
-# An estimate this close to the treatment line reassures nobody.
+# An estimate this close to the treatment line is published, since it cannot falsely reassure.
 _NEAR_THE_LINE_MG_DL = 3
 
 
 class SkinResult(Struct):
-    """There are numbers only if `quality` is ok. An estimate that could reassure wrongly is left out of them."""
+    """There are numbers only if `quality` is ok. The estimate is withheld where it could falsely reassure."""
 
     quality: str
     reason: str | None
@@ -42,7 +42,7 @@ class SkinResult(Struct):
 def assess(
     message: Skin, reading: SkinReading, model: SkinModel | None, shift: str | None, line: float
 ) -> SkinResult:
-    """`shift` is the camera's, if it has one, and `line` the infant's treatment line."""
+    """`shift` describes the camera's colour shift, if it has one. `line` is the infant's treatment line in mg/dL."""
     problems = message.all_problems()
     reason = "; ".join(dict.fromkeys(problem.reason for problem in problems)) or None
     if not reading.photographs:
@@ -58,7 +58,7 @@ def assess(
     if message.unread:
         return SkinResult("incomplete", f"{', '.join(message.unread)} could not be read")
     if model is None or not model.skilful:
-        return SkinResult("uncalibrated", "this site has no model with proven skill")
+        return SkinResult("uncalibrated", "this site has no active model that has passed validation")
     if shift:
         return SkinResult(
             "camera_shift",

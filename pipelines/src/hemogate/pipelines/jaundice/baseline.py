@@ -1,4 +1,4 @@
-"""The skin colours that a model was calibrated on, and the evidence that a reading's camera has left them."""
+"""The skin colours that a model was calibrated on, and the evidence that a camera's colours have shifted."""
 
 from collections.abc import Mapping, Sequence
 from math import log
@@ -9,7 +9,7 @@ import numpy as np
 from hemogate.pipelines.numerics import Floats
 from hemogate.pipelines.regression.predictors import Scaling
 
-# A colour is the logarithm of the first of these inputs, and the other two as they are.
+# A colour is three numbers: the logarithm of the first of these inputs, and the other two unchanged.
 _INPUTS = ("g_mean", "log_r_g", "log_g_b")
 _CHANNEL, _EXPOSURE = log(1.08), log(1.25)
 _RISES = {
@@ -37,13 +37,17 @@ def colour_of(inputs: Mapping[str, float]) -> list[float] | None:
 
 
 def _age_terms(age_hours: float | None) -> list[float]:
-    """Skin yellows for some days and then fades, so a ward of younger infants is no shift."""
+    """The terms of a colour's regression on age.
+
+    Skin yellows for some days and then fades. Without these terms, a ward of younger infants would look like
+    a shift of the camera.
+    """
     scaled = log(min(max(_HOURS_WITHOUT_AGE if age_hours is None else age_hours, 6), 720) / 96)
     return [1, scaled, scaled**2]
 
 
 class Baseline(NamedTuple):
-    """For readings of at least this many photographs: the mean colour by age, and the covariance around it."""
+    """The mean colour by age and the covariance around it, for readings of at least `photographs` photographs."""
 
     photographs: int
     by_age: list[list[float]]
@@ -63,7 +67,7 @@ class Baseline(NamedTuple):
 
     @classmethod
     def from_scaling(cls, inputs: Sequence[str], scaling: Scaling, usual_photographs: int) -> list[Self]:
-        """For a model that was stored without baselines: its inputs' medians and spreads stand in."""
+        """Baselines for a model that was stored without any, estimated from its inputs' medians and SDs."""
         centre = colour_of(dict(zip(inputs, scaling.centre.tolist(), strict=True)))
         if centre is None:
             return []

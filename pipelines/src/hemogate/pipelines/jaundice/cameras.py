@@ -15,13 +15,15 @@ from hemogate.pipelines.state import State, Table
 
 # A shift is declared when its sum reaches the limit, and ends when the sum is back at zero.
 _LIMIT, _CEILING = 8, 14
-# So that no two infants, however unusual, can declare a shift or end one.
+# One infant adds at most this to a sum, so that two unusual infants cannot start or end a shift.
 _MOST_PER_INFANT = 2.5
 # A strong shift is seen within this many infants.
 INFANTS_TO_CHECK = 10
-# A grey card's strongest channel over its weakest, from which a reading without it would be wrong.
+# A grey card shows coloured light if its strongest channel exceeds its weakest by this factor. A reading
+# without the card would then be wrong.
 _CAST = 1.04
-# A card's green over its blue. A cream sheet that was taken for the card would correct the jaundice away.
+# A card is too yellow if its green exceeds its blue by this factor. White balance from a cream sheet would
+# remove the jaundice from the picture.
 _YELLOW_CAST = 1.08
 # Readings without a grey card and with one have a row of sums each. A card does not correct the amount of light.
 _SHAPE = (2, len(SHIFTS))
@@ -38,7 +40,7 @@ class Sums(Struct):
 
 
 class Camera(Struct):
-    """It holds nothing of any one infant."""
+    """One camera's state. It holds no infant's data."""
 
     # How many more infants it must read without a card, before such a reading can spare one the serum test.
     unchecked: int
@@ -47,7 +49,10 @@ class Camera(Struct):
 
 
 class Infant(Struct):
-    """The one that a camera read last. Its readings count as one, so each starts from the sums `before` it."""
+    """The infant that a camera read last.
+
+    All readings of one infant count as one, so each new reading is added to the sums from `before` that infant.
+    """
 
     name: int
     specimen_id: str
@@ -58,7 +63,7 @@ class Infant(Struct):
 
 
 class CameraStatus(NamedTuple):
-    """What is known against the camera of one reading."""
+    """The colour shift of a reading's camera, if any, and whether its colours are still unverified."""
 
     shift: str | None = None
     unchecked: bool = False
@@ -77,10 +82,10 @@ def watch_camera(
     greys: Sequence[Sequence[float]],
     model: SkinModel | None,
 ) -> CameraStatus:
-    """Count a reading. `greys` are the colours of its photographs' grey cards."""
+    """Add a reading to its camera's sums. `greys` are the colours of its photographs' grey cards."""
     # The site's first camera is taken to be the one that was calibrated.
     camera = state.get(CAMERAS, device) or Camera(INFANTS_TO_CHECK if any(state.scan(CAMERAS)) else 0)
-    carded, name = len(greys) >= len(reading.photographs), _name_of(tube)
+    carded, name = len(greys) >= len(reading.photographs), _infant_hash(tube)
     infant = state.get(LATEST_INFANTS, device)
     if infant is None or (infant.name, infant.carded) != (name, carded):
         camera.unchecked -= bool(camera.unchecked and infant and not infant.carded)
@@ -88,7 +93,7 @@ def watch_camera(
     if any(max(grey) > _CAST * min(grey) for grey in greys):
         camera.unchecked = INFANTS_TO_CHECK
     if model and model.skilful and model.baselines and (colour := colour_of(reading.inputs())):
-        _count(camera, infant, colour, reading, model)
+        _add_to_sums(camera, infant, colour, reading, model)
     camera.latest_carded, infant.specimen_id = carded, tube.id
     state.put(CAMERAS, device, camera)
     _keep(state, device, infant, tube)
@@ -97,14 +102,14 @@ def watch_camera(
 
 
 def follow_infant(state: State, tube: Specimen) -> None:
-    """A reading that was assigned to another patient is erased with that one."""
+    """File the camera's latest infant under the tube's current patient, so that it is erased with that patient."""
     for device in {run.device for run in tube.runs}:
         if (infant := state.get(LATEST_INFANTS, device)) and infant.specimen_id == tube.id:
-            infant.name = _name_of(tube)
+            infant.name = _infant_hash(tube)
             _keep(state, device, infant, tube)
 
 
-def _name_of(tube: Specimen) -> int:
+def _infant_hash(tube: Specimen) -> int:
     return crc32((tube.patient_id or tube.sample_id).encode())
 
 
@@ -112,7 +117,7 @@ def _keep(state: State, device: str, infant: Infant, tube: Specimen) -> None:
     state.put(LATEST_INFANTS, device, infant, subject=tube.patient_key, touched_at=tube.touched_at)
 
 
-def _count(
+def _add_to_sums(
     camera: Camera, infant: Infant, colour: list[float], reading: SkinReading, model: SkinModel
 ) -> None:
     weights = infant.photographs, len(reading.photographs)

@@ -50,7 +50,7 @@ def all_channels(rgb: Floats) -> Floats:
 
 
 def completed(features: Mapping[str, float | None]) -> dict[str, float]:
-    """The features that have a value, and those of the others that follow from the mean colour."""
+    """The features that have a value, with any missing ones that can be calculated from the mean colour."""
     known = {name: value for name, value in features.items() if value is not None}
     red, green, blue = colour = [known.get(name, -1) for name in MEANS[:3]]
     if min(colour) < 0:

@@ -66,7 +66,10 @@ def is_skin_table(headers: Iterable[str]) -> bool:
 
 
 def _quantities(cells: Mapping[str, Any]) -> dict[str, Any]:
-    """Text is passed on as it is, for the message's validation to name."""
+    """The cells by quantity, in standard units.
+
+    Text is left unchanged, so that the message's validation reports it.
+    """
     columns = zip(map(column_of, cells), cells.values(), strict=True)
     return {
         name: cell * factor if isinstance(cell, int | float) else cell for (name, factor), cell in columns
@@ -77,7 +80,7 @@ def skin_fields(cells: Mapping[str, Any]) -> dict[str, Any]:
     """A row's part of a `skin` message."""
     found = _quantities(cells)
     fields = {name: found[name] for name in FACTS if name in found}
-    # A whole number of days leaves the hour open, which the message must still show.
+    # An age in days is sent as `age_days`, because a whole number of days does not give the hour.
     ages = {column_of(key).factor: cell for key, cell in cells.items() if column_of(key).name == "age_hours"}
     if ages:
         del fields["age_hours"]

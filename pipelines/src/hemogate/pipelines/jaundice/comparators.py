@@ -1,4 +1,4 @@
-"""The usual methods, which see every feature and are scored beside the spring search and XGBoost."""
+"""Standard methods, which use every feature and are scored beside the spring search and XGBoost."""
 
 from collections.abc import Callable
 from functools import partial

@@ -22,7 +22,9 @@ def grey_fault(features: Mapping[str, float]) -> str | None:
     if min(grey) < _DARKEST or max(grey) > _BRIGHTEST:
         return f"each channel of the grey reference must lie between {_DARKEST} and {_BRIGHTEST}"
     if max(grey) > _STRONGEST_CAST * min(grey):
-        return "the grey reference is too strongly coloured: it is no grey card, or the light is unfit"
+        return (
+            "the grey reference is too strongly coloured: it is not a grey card, or the light is unsuitable"
+        )
     return None
 
 

@@ -1,4 +1,4 @@
-"""The regressors that a jaundice model is mixed from. Each tunes and selects on its own training rows alone."""
+"""The members of the jaundice ensemble. Each is tuned, and selects its features, on its training rows alone."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,14 @@ from hemogate.pipelines.regression.predictors import Predictor
 from hemogate.pipelines.regression.svr import ReducedSVR
 
 _SELECTORS = {"spring_xgboost": SpringSearchSelector, "random_search_xgboost": RandomSearchSelector}
-# From supple to nearly linear.
+# From flexible to nearly linear.
 _KERNELS = [{"C": [c], "gamma": [gamma]} for c, gamma in ((2, 0.3), (8, 0.06), (30, 0.025))]
-# What a yes stands for where a member fits by squared error.
+# The SVR fits by squared error, so a yes or no label is given as plus or minus these log odds.
 _VERDICT_LOG_ODDS = 3
 
 
 class Members:
-    """Fits to one set of training rows, given as standard scores. From `verdicts`, members learn log odds."""
+    """Fits members to one set of training rows, given as z-scores. With `verdicts`, they learn log odds."""
 
     def __init__(
         self, inputs: Sequence[str], scores: Floats, target: Floats, groups: Ints, seed: int, verdicts: bool
@@ -35,10 +35,14 @@ class Members:
         return as_trees(boost(self._scores[:, kept], self._target, self._seed, self._verdicts), kept)
 
     def selection(self, name: str) -> Bools:
-        """Facts always stay: they are few, and the search's linear judge cannot see how age acts."""
+        """The inputs that a member uses.
+
+        Age, gestation and weight are always kept: the search scores subsets with a linear model, which misses
+        the non-linear effect of age.
+        """
         if name not in _SELECTORS:
             return np.ones(len(self._inputs), dtype=bool)
-        # Trees gain from colours that are redundant to a linear judge, so small subsets get no reward.
+        # Trees gain from colours that are redundant in a linear model, so small subsets get no reward.
         selector = _SELECTORS[name](penalty=0, random_state=self._seed).fit(
             self._scores, self._target, self._groups
         )

@@ -40,7 +40,7 @@ class Problem(Struct):
 
 
 class Skin(Sample, kw_only=True):
-    """One look at one infant: up to eight photographs in base64, or the colour features of each."""
+    """One reading of one infant: up to eight photographs in base64, or the colour features of each."""
 
     kind = "skin"
     bulky = True
@@ -75,7 +75,10 @@ class Skin(Sample, kw_only=True):
 
     @property
     def may_be_unlike_serum(self) -> bool:
-        """Such a reading teaches nothing, and says nothing of its camera."""
+        """Whether phototherapy or an unreadable grey reference may have distorted the colour.
+
+        Such a reading is used neither for training nor to check its camera.
+        """
         return self.phototherapy or not {"phototherapy", "grey", "grey_box"}.isdisjoint(self.unread)
 
     @property

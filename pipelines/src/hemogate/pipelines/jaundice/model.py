@@ -18,7 +18,7 @@ HIGH_MG_DL = 17
 
 
 class SkinReading(NamedTuple):
-    """One look at an infant: the features of each photograph, and facts such as the age."""
+    """One reading of an infant: the features of each photograph, and facts such as the age."""
 
     photographs: list[dict[str, float]]
     facts: dict[str, float]
@@ -26,7 +26,7 @@ class SkinReading(NamedTuple):
     def inputs(self) -> dict[str, float]:
         """The facts, and each feature's mean over the photographs, with its extremes as `name:min` and `name:max`.
 
-        Jaundice spreads from the head down, so the difference between sites tells of the level.
+        Jaundice spreads from the head down, so the difference between sites indicates the level.
         """
         pooled, photographs = dict(self.facts), list(map(completed, self.photographs))
         if "age_hours" in pooled:
@@ -44,10 +44,10 @@ def with_extremes(features: Sequence[str]) -> list[str]:
 
 
 class Calibration(NamedTuple):
-    """From a model's output to a probability and an interval, for readings of at least this many photographs.
+    """Turns a model's output into a probability and an interval, for readings of at least this many photographs.
 
-    Skin stops getting yellower, so high values read low. From the least output that one of them could have,
-    `high_from`, the interval reaches up by `high_above`.
+    Skin colour saturates, so high values are underestimated. `high_from` is the lowest output that a high
+    value can give. From there on, the interval reaches up by `high_above` instead of `above`.
     """
 
     photographs: int
@@ -60,7 +60,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def stored(cls, fields: Mapping[str, Any]) -> Self:
-        """One that was stored without the high end gets it in the proportions of public data."""
+        """Read a stored calibration. If it has no high end, that is derived from the ratios seen in public data."""
         above = fields["above"]
         return cls(**{"high_from": HIGH_MG_DL - 1.2 * above, "high_above": 1.6 * above, **fields})
 

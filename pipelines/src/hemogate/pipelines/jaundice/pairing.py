@@ -13,7 +13,7 @@ from hemogate.pipelines.state import State
 
 
 def keep_examples(specimen: Specimen, state: State, hours: float) -> None:
-    """Make the record's examples what it now says. A label that is withdrawn teaches nothing."""
+    """Store the examples that follow from the specimen's current record, and delete those of withdrawn labels."""
     labels = [] if specimen.status == "cancelled" else specimen.standing("bilirubin")
     for run in specimen.runs:
         example, label = None, _nearest(labels, run, hours)
@@ -30,7 +30,7 @@ def keep_examples(specimen: Specimen, state: State, hours: float) -> None:
 
 
 def _history(specimen: Specimen, label: Event) -> list[LabelEntry]:
-    """What was said about the label's draw up to it, withdrawn or not."""
+    """Every entry for the label's blood draw up to this one, including those that were withdrawn."""
     return [
         LabelEntry(
             each.at, each.abnormal if each.bilirubin_mg_dl is None else each.bilirubin_mg_dl, each.on_record
@@ -41,7 +41,10 @@ def _history(specimen: Specimen, label: Event) -> list[LabelEntry]:
 
 
 def _nearest(labels: list[Event], run: Run, hours: float) -> Event | None:
-    """Bilirubin changes within hours. A serum value goes before a verdict. Of two as near, the later counts."""
+    """The label nearest in time to the run, within `hours`.
+
+    A serum value is preferred to a verdict. Of two that are equally near, the later entry is taken.
+    """
 
     def distance(label: Event) -> float:
         share = abs(lag(label, run)) / (hours * 3600 if is_lag_dated(label, run) else ARRIVAL_SECONDS)

@@ -26,7 +26,7 @@ from hemogate.pipelines.regression.inputs import usual_inputs
 from hemogate.pipelines.state import State, Table
 
 MIN_HELD_OUT = 15
-# Serum values give an estimate as well as a probability, so from this many on they are the only labels used.
+# Serum values give an estimate as well as a probability, so once there are this many, verdicts are not used.
 ENOUGH_SERUM_VALUES = 100
 # Real estimates err by about 3 mg/dL, so a first version's level is itself in doubt by up to 1.
 _SERUM = Quantity("serum values", Wording("error", "{:.2f} mg/dL".format, "infants"), tolerance=1.5)
@@ -90,14 +90,14 @@ class JaundiceLearner(Learner):
         if not (features := usual_inputs(FEATURES, known)):
             raise NotEnoughData("no colour feature is in most of the readings")
 
-        serving = active and self.load(active)
+        in_use = active and self.load(active)
         # Estimates are compared where both models give one, and otherwise probabilities.
-        by_level = numeric and not (serving and serving.skilful and serving.threshold_mg_dl is None)
+        by_level = numeric and not (in_use and in_use.skilful and in_use.threshold_mg_dl is None)
         quantity, actual = (_SERUM, target) if by_level else (_VERDICTS, positive)
         labels = Labels.of(quantity, actual, groups, [row.arrival for row in rows], examples.disputes)
-        current, same_question = None, serving and serving.threshold_mg_dl in (None, self._threshold)
-        if active and serving and serving.skilful and (same_question or by_level):
-            found, stamp = serving.predict(readings), Stamp.of(active)
+        current, same_threshold = None, in_use and in_use.threshold_mg_dl in (None, self._threshold)
+        if active and in_use and in_use.skilful and (same_threshold or by_level):
+            found, stamp = in_use.predict(readings), Stamp.of(active)
             sd = float(np.median(found.high - found.low)) / 4 if by_level else _VERDICT_SD
             current = Active(_estimates(found, by_level), sd, held | (labels.at > stamp.until), stamp)
             check_labels(labels, current)
@@ -115,7 +115,7 @@ class JaundiceLearner(Learner):
         if current is None:
             held_out[~held] = trained.out_of_fold
             check_first_labels(labels, held_out)
-        elif same_question:
+        elif same_threshold:
             scores["active_error"] = rmse(current.estimates[held], actual[held])
             if verdict.better:
                 verdict = try_candidate(labels, held_out, final, current, trivial, limit)

@@ -82,7 +82,7 @@ def read_target(table: pd.DataFrame, header: str | None) -> Target:
         )
     if len(wrong := values[(values < 0) | (values > MAX_BILIRUBIN_MG_DL)]):
         raise UnusableInput(
-            f"{header} holds {wrong[0] / factor:g}, which is no bilirubin in {unit or 'mg/dL'}; "
+            f"{header} holds {wrong[0] / factor:g}, which is not a possible bilirubin in {unit or 'mg/dL'}; "
             "put its unit in the header, as in `bilirubin (umol/L)`"
         )
     return Target(header, values, factor)

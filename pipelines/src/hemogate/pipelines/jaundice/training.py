@@ -21,7 +21,7 @@ from hemogate.pipelines.regression.predictors import Scaling
 
 FOLDS = 5
 MIN_READINGS, MIN_PER_CLASS = 40, 8
-# With few values above HIGH_MG_DL, this share of the highest stands for them.
+# If few values are above HIGH_MG_DL, this share of the highest values is used in their place.
 HIGH_SHARE = 0.1
 MIN_AUC = 0.7
 # The methods that a gateway can serve, and each member's share in them.
@@ -30,7 +30,8 @@ DEPLOYABLE: dict[str, dict[str, float]] = {
     "all_features_xgboost": {"all_features_xgboost": 1},
     "svr_and_xgboost": {"svr": 2 / 3, "all_features_xgboost": 1 / 3},
 }
-# Among near equals the best in the folds is best by luck, so another must clearly beat this one.
+# Among methods that score alike, the best in the folds is best by chance. So this one is chosen unless
+# another clearly beats it.
 _DEFAULT_METHOD = "svr_and_xgboost"
 _VERDICT_SHARES = DEPLOYABLE | {_DEFAULT_METHOD: {"svr": 0.4, "all_features_xgboost": 0.6}}
 

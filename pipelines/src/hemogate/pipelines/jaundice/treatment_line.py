@@ -7,7 +7,8 @@ import numpy as np
 from hemogate.pipelines.analytes import CHEMISTRY
 from hemogate.pipelines.jaundice.messages import Skin
 
-# Below this, only a serum test will do. It is therefore the lowest line that a skin reading is held against.
+# Below this gestation a serum test is always advised, so its line is the lowest that a skin reading can pass.
+# It is assumed when the gestation is not given.
 PRETERM_WEEKS = 35
 _TERM_WEEKS = 38
 _MG_DL_PER_UMOL_L = CHEMISTRY["tbil"].factors["umol/l"]
@@ -18,7 +19,7 @@ def weeks_of(message: Skin) -> int:
 
 
 def lowest_line(message: Skin, term_line: Sequence[tuple[float, float]]) -> float:
-    """Of those that could apply to this infant."""
+    """The lowest treatment line that could apply, given what is known of the infant's age and gestation."""
     return treatment_line(message.youngest_hours or 0, weeks_of(message), term_line)
 
 

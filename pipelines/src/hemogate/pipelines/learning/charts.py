@@ -14,7 +14,7 @@ def _square(title: str, across: str, up: str) -> tuple["Figure", "Axes"]:
 
     figure = Figure(figsize=(4.6, 4.2), layout="constrained")
     axes = figure.subplots()
-    # A column's name is text, whatever dollar signs it holds.
+    # A dollar sign in a column's name must not start matplotlib's math mode.
     axes.set_title(title, parse_math=False)
     axes.set_xlabel(across, parse_math=False)
     axes.set_ylabel(up, parse_math=False)

@@ -1,6 +1,6 @@
 """The record of labels that disagreed with a model, and of what a person decided about them.
 
-A label is placed by its time of arrival and its source: a dialysis line, a camera or an analyzer.
+A label is identified by its time of arrival and its source: a dialysis line, a camera or an analyzer.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ Decision = Literal["wrong", "right"]
 
 
 class Arrival(NamedTuple):
-    """When a label's value first came, and from where. `corrects` is when the value before it came, or 0."""
+    """When a label's value first arrived, and from where.
+
+    `corrects` is the arrival time of the value that it replaced, or 0.
+    """
 
     at: float
     source: str
@@ -32,9 +35,10 @@ class LabelEntry(NamedTuple):
 
 
 def arrival_times(history: Sequence[LabelEntry]) -> tuple[float, float]:
-    """`at` and `corrects` of the last value. One that is sent again keeps its time, and so its place in a dispute.
+    """The `at` and `corrects` of a label's latest value.
 
-    A person who corrects a value has looked at it as it stood, so that counts as a value of the same moment.
+    A value that is sent again keeps its first time, so it stays in any dispute that covers it. For a person's
+    correction, `corrects` is the time of the correction itself, since the person looked at the value then.
     """
     first = next(place for place, each in enumerate(history) if each.value == history[-1].value)
     at, _, by_person = history[first]
@@ -57,27 +61,34 @@ class Dispute(Struct, frozen=True, kw_only=True):
     decided_at: float = 0.0
     author: str = ""
     reason: str = ""
-    # The number of the later dispute that took its place. It then counts for nothing.
+    # The number of the later dispute that replaced this one, which is then ignored.
     reopened_as: int | None = None
 
     def concerns(self, source: str) -> bool:
         return self.source in (None, source)
 
     def covers(self, label: Arrival) -> bool:
-        """A disputed value that is corrected after the alarm is a new label, and is judged by itself."""
-        mended = self.since <= label.corrects and self.raised_at < label.at
+        """Whether the label is one of those disputed.
+
+        A value that is corrected after the dispute was raised is a new label, and is judged separately.
+        """
+        corrected = self.since <= label.corrects and self.raised_at < label.at
         in_time = self.since <= label.at and (self.decision is None or label.at <= self.decided_at)
-        return self.concerns(label.source) and in_time and not mended
+        return self.concerns(label.source) and in_time and not corrected
 
     def excludes(self, label: Arrival) -> bool:
-        """If these labels are right, the earlier ones describe a state of things that is gone."""
+        """Whether this dispute keeps the label out of training.
+
+        Disputed labels are excluded unless they were found right. In that case the earlier labels are
+        excluded, since they describe conditions that no longer hold.
+        """
         if self.decision == "right":
             return self.concerns(label.source) and label.at < self.since
         return self.covers(label)
 
 
 class Disputes(Struct, frozen=True):
-    """One model's, oldest first. Only the last can be open."""
+    """One model's disputes, oldest first. Only the last can be open."""
 
     all: tuple[Dispute, ...] = ()
 
@@ -97,7 +108,7 @@ class Disputes(Struct, frozen=True):
         return not any(each.excludes(label) for each in self.standing)
 
     def is_in_doubt(self, label: Arrival) -> bool:
-        """Whether it was found wrong, or may yet be."""
+        """Whether the label was found wrong, or is in a dispute that is still open."""
         return any(each.decision != "right" and each.covers(label) for each in self.standing)
 
     def stop_if_open(self) -> None:
@@ -124,11 +135,11 @@ def disputes_of(state: State, model: str) -> Disputes:
 
 
 def open_dispute(state: State, model: str, dispute: Dispute, now: float) -> None:
-    """One that is on record stays as it is, also if a person decided it while the refit ran."""
+    """Record a new dispute. One already on record is left alone, even if it was decided during the refit."""
     known = disputes_of(state, model)
     if not dispute.raised_at and known.open is None:
         state.put(DISPUTES, model, Disputes((*known.all, structs.replace(dispute, raised_at=now))))
-        # The refit that raised it may also have had a withdrawn label to forget.
+        # Refit again, since the interrupted refit may have been due to drop a withdrawn label.
         state.refit_soon(model)
 
 
@@ -152,7 +163,7 @@ def decide(
 
 
 def decided(state: State, model: str, number: int) -> Dispute:
-    """The dispute, if it has a decision that stands."""
+    """The dispute with this number. It is refused unless it has a decision that is still in force."""
     found = dict(enumerate(disputes_of(state, model).all, 1)).get(number)
     if found is None or found.decision is None or found.reopened_as:
         raise UnusableInput(f"dispute {number} of the model {model!r} has no decision to take back")
@@ -160,9 +171,10 @@ def decided(state: State, model: str, number: int) -> Dispute:
 
 
 def reopen(state: State, model: str, number: int) -> None:
-    """Take back a decision. A new dispute asks again about its labels, and about all that have come since.
+    """Take back a decision, and open a new dispute over its labels and all that have arrived since.
 
-    It takes in the open dispute and the later ones that were found right, which were judged on that footing.
+    The new dispute also replaces the open one and any later one that was found right, because those were
+    judged on the assumption that this decision held.
     """
     old, known = decided(state, model, number), list(disputes_of(state, model).all)
     taken = []

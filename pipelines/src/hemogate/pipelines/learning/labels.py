@@ -1,4 +1,4 @@
-"""A model's labels as the rule of promotion sees them, and what the active version makes of them."""
+"""A model's labels in the form that the promotion rule needs, and the active version's estimates of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ P = TypeVar("P", bound=HasArrival)
 
 
 class UsableExamples(NamedTuple, Generic[P]):
-    """A model's examples, less those that a dispute bars."""
+    """A model's examples, without those that a dispute excludes."""
 
     rows: list[P]
     disputes: Disputes
@@ -47,7 +47,10 @@ def usable_examples(state: State, table: Table[P], model: str) -> UsableExamples
 
 
 class Quantity(NamedTuple):
-    """What a model estimates. A smaller shift of its labels than `tolerance` raises no alarm."""
+    """What a model estimates.
+
+    `labels` names its labels in messages. A shift of them that is smaller than `tolerance` raises no dispute.
+    """
 
     labels: str
     wording: Wording
@@ -56,7 +59,7 @@ class Quantity(NamedTuple):
 
 @dataclass(frozen=True)
 class Labels:
-    """A row for each. `at` is its time of arrival, and 0 if it is older than that record."""
+    """A row for each label. `at` is its time of arrival, or 0 if it was stored without one."""
 
     quantity: Quantity
     values: Floats
@@ -77,7 +80,7 @@ class Labels:
         return Artifact(artifact.arrays, {**artifact.meta, _STAMP: stamp._asdict()})
 
     def under(self, dispute: Dispute) -> Bools:
-        """The rows of its source from its start on."""
+        """The rows from the dispute's source that arrived at or after its start."""
         rows: Bools = self.at >= dispute.since
         return rows if dispute.source is None else rows & (self.sources == dispute.source)
 
@@ -97,7 +100,10 @@ class Active:
     stamp: Stamp
 
     def accepted(self, labels: Labels) -> list[Dispute]:
-        """The changes that a person has confirmed and that it may not follow: one source's, or a later one."""
+        """The shifts that a person has confirmed, and that this version may not have learned.
+
+        These are shifts of a single source, and any that were confirmed after it was fitted.
+        """
         return [
             each
             for number, each in enumerate(labels.disputes.all)
@@ -107,7 +113,10 @@ class Active:
         ]
 
     def confirmed_shifts(self, labels: Labels) -> Floats:
-        """By row, how far a person has confirmed that its estimate is off. It is never more than they saw."""
+        """For each row, the confirmed offset of this version's estimate.
+
+        It is never larger than the shift that was shown to the person who confirmed it.
+        """
         shifts = np.zeros(len(labels.values))
         for dispute in self.accepted(labels):
             rows = labels.under(dispute) & ~np.isnan(self.estimates)

@@ -22,7 +22,7 @@ def group_of(sample: Sample) -> int:
 
 
 def always_held_out(groups: Ints) -> Bools:
-    """The quarter of the patients on which no refit trains, so that any two refits can be compared on it."""
+    """The quarter of the patients that no refit trains on, so that any two refits can be compared on them."""
     held: Bools = groups % 4 == 0
     return held
 

@@ -1,4 +1,4 @@
-"""The rule for a candidate that is to replace a version which learned from labels since taken back."""
+"""The promotion rule for replacing a version that was trained on labels which were later withdrawn."""
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from hemogate.pipelines.numerics import Floats, rmse
 
 
 def try_successor(labels: Labels, held_out: Floats, final: Floats, active: Active) -> Verdict:
-    """It need only be no worse. Its new labels may be wrong, so only a person lets it move the results.
+    """The candidate need only be no worse than the active version.
 
-    `held_out` and `final` are as for `try_candidate`.
+    Its new labels may be wrong too, so a person must approve it if it moves the results. `held_out` and
+    `final` are as for `try_candidate`.
     """
     name, wording, tolerance = labels.quantity
     rows = active.unseen & ~np.isnan(held_out + final + active.estimates)
@@ -19,7 +20,8 @@ def try_successor(labels: Labels, held_out: Floats, final: Floats, active: Activ
         return Verdict(False, "It cannot be compared with the active version, so a person must decide.", True)
     confirmed = active.confirmed_shifts(labels)[rows]
     own, other = (rmse(each[rows], labels.values[rows]) for each in (held_out, active.estimates))
-    # The whole change counts, since labels can be wrong in proportion or on one source as well as all alike.
+    # The RMS change is limited as well as the mean, because labels can also be wrong in proportion, or on one
+    # source only.
     change = (final - active.estimates)[rows] - confirmed
     allowed = LARGEST_MOVE * (tolerance + abs(confirmed.mean()))
     facts = (
@@ -29,4 +31,6 @@ def try_successor(labels: Labels, held_out: Floats, final: Floats, active: Activ
     )
     if own <= other and abs(change.mean()) <= allowed and rmse(change, np.zeros(1)) <= active.sd + allowed:
         return Verdict(True, f"No worse: {facts}.")
-    return Verdict(False, f"A person must decide whether it takes its place: {facts}.", proposed=True)
+    return Verdict(
+        False, f"A person must decide whether it replaces the active version: {facts}.", proposed=True
+    )

@@ -32,7 +32,11 @@ class Agreement(NamedTuple):
 
 
 def on_controls(runs: Mapping[str, Sequence[ControlRun]], settings: QualitySettings) -> list[Agreement]:
-    """`runs` are each analyzer's, oldest first. A pair is the means of a material's latest accepted runs."""
+    """Agreement on control lots.
+
+    `runs` are each analyzer's, oldest first. Each material gives one pair: the two analyzers' means of its
+    latest accepted runs.
+    """
     by_material: dict[str, dict[str, list[ControlRun]]] = {}
     for analyzer, own in runs.items():
         for run in own:
@@ -46,7 +50,11 @@ def on_controls(runs: Mapping[str, Sequence[ControlRun]], settings: QualitySetti
 
 
 def on_tubes(tubes: Iterable[Specimen], settings: QualitySettings) -> list[Agreement]:
-    """A pair is the last run on each analyzer. Held runs, and those joined only by a counter, are left out."""
+    """Agreement on patients' tubes.
+
+    Each tube gives one pair: its last run on each analyzer. Held runs are left out, and so are runs that were
+    matched to the tube only by the analyzer's counter.
+    """
     shared = (
         {
             run.device: run.assessment.values

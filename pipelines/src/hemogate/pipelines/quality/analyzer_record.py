@@ -1,4 +1,4 @@
-"""What is kept of an analyzer: its stops and their causes. It changes by the steps of `analyzers`."""
+"""An analyzer's stored record: its stops and their causes. Only the functions in `analyzers` change it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
@@ -14,12 +14,12 @@ from hemogate.pipelines.state import State, Table
 ALL = "*"
 HOUR = 3600
 DAY = 24 * HOUR
-# A stop's list takes in counts that arrive this long after its end.
+# A stop's lookback list includes counts that arrive up to this long after the stop ended.
 LATE_SECONDS = DAY
 _WIDEST_ZONE = 14 * HOUR
 
 CauseKind = Literal["control", "background", "overdue", "drift", "suspended"]
-# The causes that are evidence against its numbers.
+# The causes that are evidence that the analyzer's results are wrong.
 FAULTS: tuple[CauseKind, ...] = ("control", "background", "drift")
 Standing = Literal["stopped", "controls_due", "controls_asked", "in_control", "no_target", "no_controls"]
 FLAG_CODES: dict[CauseKind, str] = {
@@ -44,12 +44,16 @@ class Moment(Struct, frozen=True, array_like=True, order=True):
         return cls(item.received_at, item.at)
 
     def was_run_before(self, other: "Moment") -> bool:
-        """Whether it came late. Not so if the analyzer's clock was well ahead, and has been put right."""
+        """Whether this was measured before `other`, by the analyzer's clock.
+
+        The exception is a clock that ran well ahead at `other` and has since been corrected.
+        """
         ahead = other.at - other.received_at
-        # Where a time zone could explain that, only a clock that now agrees with the gateway's has changed.
+        # If a time zone could explain the lead, the clock counts as corrected only when it now agrees closely
+        # with the gateway's.
         margin = _WIDEST_ZONE if ahead > _WIDEST_ZONE else HOUR / 4
-        put_right = ahead > HOUR / 2 and other.received_at - margin <= self.at < self.received_at + margin
-        return self.at < other.at and not put_right
+        corrected = ahead > HOUR / 2 and other.received_at - margin <= self.at < self.received_at + margin
+        return self.at < other.at and not corrected
 
 
 class Shift(Struct, frozen=True):
@@ -62,7 +66,7 @@ class Shift(Struct, frozen=True):
 
 
 class Ending(Struct):
-    """`author` is None where a control or a background count ended it."""
+    """When and why something ended, or was entered. `author` is None if a control or a background count ended it."""
 
     at: float
     reason: str
@@ -70,7 +74,11 @@ class Ending(Struct):
 
 
 class Cause(Struct):
-    """`since` is the last good state before it. Only what was run after `latest`, when it was last seen, ends it."""
+    """One reason for a stop.
+
+    `since` is the last good state before it, and `latest` is when it was last observed. Only a run made after
+    `latest` can end it.
+    """
 
     kind: CauseKind
     message: str
@@ -78,15 +86,17 @@ class Cause(Struct):
     latest: Moment
     since: Moment
     author: str | None = None
-    # Of a failed control: its level, or None once any level will do. Of it or a background count: what failed.
+    # A failed control's level, or None once any level may clear it.
     level: str | None = None
+    # The analytes that failed in the control or the background count.
     failed: list[str] = []
     # Those of them that have yet to pass.
     analytes: list[str] = []
     material: str | None = None
-    # The control had no targets, and failed for want of a result or on the analyzer's own word.
+    # The control had no targets. It failed because a result was missing, or because the analyzer flagged it.
     untargeted: bool = False
-    # Of a shift in patients' results: the levels that have passed since, and how a control would show it too.
+    # For a shift in patients' results: the levels that have passed since, and the biases by which a control
+    # would show the same shift.
     passed: list[str] = []
     leans: tuple[Bias, ...] = ()
     ended: Ending | None = None
@@ -111,11 +121,15 @@ class Passed(Struct, frozen=True):
     measured: Collection[str]
     compared: Collection[str]
     by_sheet: Collection[str]
-    # When its lot began to learn its targets. None if a supervisor answers for them.
+    # When its lot began to learn its targets. None if a supervisor had them relearned during a stop.
     learned_from: Moment | None
 
     def clears(self, cause: Cause) -> Collection[str]:
-        """Targets that were learned after the last good state may have the fault in them."""
+        """The analytes for which this control can clear the cause.
+
+        Targets that another lot learned after the last good state may include the fault. Only analytes that
+        were compared with the assay sheet count then.
+        """
         if cause.untargeted:
             return self.measured
         is_later = self.learned_from and self.learned_from > cause.since and self.material != cause.material
@@ -123,14 +137,17 @@ class Passed(Struct, frozen=True):
 
 
 class Fault(Struct, frozen=True, array_like=True):
-    """From the last good state to the end of a failed control, a failed background count or drift."""
+    """The period from the last good state to the end of a stop for a control, a background count or drift."""
 
     stop: int
     since: Moment
     until: Moment
 
     def came_after(self, count: Moment) -> bool:
-        """Whether a count that arrives now was measured in it. A clock that was far ahead holds a day's at most."""
+        """Whether a count that arrives after the fault ended was measured during it.
+
+        If the analyzer's clock was far ahead, this holds counts for a day at most.
+        """
         is_near = min(count.received_at, count.at) <= self.until.received_at + DAY
         return is_near and 0 < self.since.at < count.at and count.was_run_before(self.until)
 
@@ -139,7 +156,7 @@ class Fault(Struct, frozen=True, array_like=True):
 
 
 class Stop(Struct):
-    """Its tubes are the analyzer's from `since`, the last good state, until `ended_at`."""
+    """One stop of an analyzer. It affects the tubes run from `since`, the last good state, until `ended_at`."""
 
     analyzer: str
     number: int
@@ -164,7 +181,7 @@ class Analyzer(Struct):
     last_stop: Stop | None = None
     # A request for controls. It stops nothing.
     asked: Cause | None = None
-    # The latest control that counts as one. None for an analyzer that is not gated by controls.
+    # The latest control that restarted the time between controls. None if the analyzer runs no controls.
     last_control: Moment | None = None
     warned: bool = False
     # Whether any control has had a target to be compared with.
@@ -175,7 +192,7 @@ class Analyzer(Struct):
     # How many drift stops and requests for controls have ended, and how the latest did.
     shifts_settled: int = 0
     shift_ending: Ending | None = None
-    # The latest that have ended.
+    # The latest faults that have ended.
     faults: list[Fault] = []
 
     @property
@@ -191,7 +208,7 @@ class Analyzer(Struct):
 
     @property
     def faulty(self) -> bool:
-        """Whether there is evidence against its numbers. Nothing should be learned from them."""
+        """Whether there is evidence that its results are wrong. Nothing should be learned from them."""
         return bool(self.stopped_for(*FAULTS))
 
     @property
@@ -233,7 +250,7 @@ def stop_flags(state: State, device: str) -> list[Flag]:
 
 
 def standing_among(analyzer: Analyzer, known: Mapping[str, Analyzer]) -> Standing:
-    """With a suspension of all analyzers taken into account."""
+    """The analyzer's standing, which is `stopped` while all analyzers are suspended."""
     return "stopped" if ALL in known and known[ALL].stop else analyzer.standing
 
 

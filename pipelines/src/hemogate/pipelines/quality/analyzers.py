@@ -80,7 +80,7 @@ def _shifts(analyzer: Analyzer) -> list[Cause]:
 
 
 def _since_last_good(analyzer: Analyzer, now: float) -> Moment:
-    """With no control to go by, a day is looked back on, or the time since the last stop."""
+    """The last good state. With no passed control, it is a day ago or the end of the last stop, if that is later."""
     ended_at = (analyzer.last_stop and analyzer.last_stop.ended_at) or 0
     return analyzer.last_good or Moment(max(now - DAY, ended_at))
 
@@ -88,7 +88,7 @@ def _since_last_good(analyzer: Analyzer, now: float) -> Moment:
 def _clear_analytes(
     analyzer: Analyzer, cause: Cause, run: Moment, passed: Collection[str], reason: str
 ) -> None:
-    """It ends once every analyte that failed has passed, in runs made after the failure."""
+    """Clear the analytes that passed in a run made after the failure. The cause ends when none is left."""
     if analyzer.stop and not run.was_run_before(cause.latest):
         cause.analytes = [name for name in cause.analytes if name not in passed]
         if not cause.analytes:
@@ -109,7 +109,7 @@ def control_failed(analyzer: Analyzer, control: Failed, since: Moment | None) ->
 
 
 def good_run_excluded(analyzer: Analyzer, run: Moment, good_before: Moment) -> None:
-    """The stop's list goes back further, if it began at that run."""
+    """A passed control was excluded. Whatever took it as the last good state now goes back to `good_before`."""
     if analyzer.last_good == run:
         analyzer.last_good = good_before
     if stop := analyzer.last_stop:
@@ -128,7 +128,7 @@ def control_passed(analyzer: Analyzer, control: Passed) -> None:
 
 
 def lacks_targets(analyzer: Analyzer, control: Passed) -> bool:
-    """Whether a stop waits for this control, whose targets cannot end it."""
+    """Whether a stop needs this level to pass, but the control has no targets that can clear it."""
     causes = (
         cause for cause in analyzer.stopped_for("control", "drift") if cause.level in (control.level, None)
     )
@@ -136,7 +136,10 @@ def lacks_targets(analyzer: Analyzer, control: Passed) -> bool:
 
 
 def control_passed_cleanly(analyzer: Analyzer, control: Passed, levels_needed: int) -> None:
-    """A control has passed with no warning about its main counts. Enough of them answer a shift in patients."""
+    """A control has passed with no warning about its main counts.
+
+    Once `levels_needed` levels have done so, a drift stop or a request for controls ends.
+    """
     run = control.run
     for shift in _shifts(analyzer):
         if not run.was_run_before(shift.latest) and (shift is analyzer.asked or control.clears(shift)):
@@ -154,7 +157,7 @@ def shift_confirmed(analyzer: Analyzer) -> None:
 
 
 def control_was_run(analyzer: Analyzer, run: Moment) -> None:
-    """Whatever its result, it starts the time to the next one."""
+    """Any control, passed or failed, restarts the time until the next is due."""
     if analyzer.last_control and run.was_run_before(analyzer.last_control):
         return
     analyzer.last_control = run
@@ -162,7 +165,7 @@ def control_was_run(analyzer: Analyzer, run: Moment) -> None:
 
 
 def level_retired(analyzer: Analyzer, level: str) -> None:
-    """A level that can no longer be run. Another must pass in its place."""
+    """The level can no longer be run, so any other level may clear its failure."""
     for cause in analyzer.stopped_for("control"):
         if cause.level == level:
             cause.level, cause.analytes = None, []
@@ -188,7 +191,10 @@ def background_passed(analyzer: Analyzer, run: Moment, analytes: Collection[str]
 
 
 def is_dated_ahead(analyzer: Analyzer, count: Moment) -> bool:
-    """Of both its arrival and the last control. One such count says nothing of the time between controls."""
+    """Whether a count is dated over a week after both its arrival and the last control.
+
+    Such a date must not make controls overdue.
+    """
     last = analyzer.last_control
     return last is not None and count.at > max(count.received_at, last.at) + 7 * DAY
 
@@ -213,7 +219,7 @@ def time_passed(analyzer: Analyzer, now: Moment, hours: float, warning_hours: fl
     if step == "lift":
         _end_overdue(analyzer, Ending(now.received_at, "The time between controls is no longer limited"))
     elif step == "stop":
-        # Dated by the deadline, whether a count or the clock finds it out.
+        # The stop begins at the deadline, whether a count or the timer notices it.
         began_at = min(now.received_at, last.received_at + hours * HOUR)
         whose = "" if now.received_at > last.received_at + hours * HOUR else ", by the analyzer's clock"
         message = f"No control has been run for {hours:g} hours{whose}"
@@ -251,7 +257,7 @@ def suspend(analyzer: Analyzer, now: float, author: str, reason: str, covered: S
 
 
 def resume(analyzer: Analyzer, ending: Ending, may_clear_drift: bool) -> None:
-    """End a suspension or, with none, a drift stop. A person cannot stand in for a control."""
+    """End a suspension or, if there is none, a drift stop. A failed or overdue control cannot be cleared by hand."""
     causes = analyzer.stopped_for("suspended") or analyzer.stopped_for("drift")
     if not causes and analyzer.causes:
         raise UnusableInput(f"{analyzer.name} cannot be resumed by hand. {what_ends(analyzer.causes[0])}")

@@ -1,4 +1,4 @@
-"""Keeping an analyzer's changed record, and the `analyzer` result that tells other systems."""
+"""Stores an analyzer's changed record, and publishes the change as an `analyzer` result."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ def summary(analyzer: Analyzer) -> dict[str, Any]:
 def changing(
     state: State, name: str, source: Input[Message] | None, results: list[Result]
 ) -> Iterator[Analyzer]:
-    """Lend out an analyzer's record for some steps. If its state changes, `results` gets one that says so."""
+    """Yield an analyzer's record, and store it afterwards. If its state changed, a result is added to `results`."""
     analyzer = analyzer_named(state, name)
     before = summary(analyzer)
     yield analyzer

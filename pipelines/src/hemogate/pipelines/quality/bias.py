@@ -1,4 +1,4 @@
-"""Whether a control shows the shift that patients' results showed. It can do so within its allowable error."""
+"""Whether a control shows the same shift as patients' results. It may do so and still pass."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
@@ -17,18 +17,18 @@ _FORMULAS = {
 
 
 class Bias(Struct, frozen=True, array_like=True):
-    """A control that is `percent` from its target, or further that way, shows the shift too."""
+    """A control shows the shift if this analyte is `percent` from its target, or further in that direction."""
 
     analyte: str
     percent: float
-    # The shift was against what the other values give.
+    # The shift is relative to the value calculated from the other analytes, and not to the target.
     by_arithmetic: bool = False
 
 
 def shown_by(
     biases: Sequence[Bias], values: Mapping[str, float], targets: Mapping[str, float]
 ) -> Iterator[str]:
-    """Each of the `biases` that these values show, in words."""
+    """A sentence for each of the `biases` that these values show."""
     ratios = {
         name: values[name] / target for name, target in targets.items() if min(target, values[name]) > 0
     }

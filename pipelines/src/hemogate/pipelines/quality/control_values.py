@@ -1,4 +1,4 @@
-"""The numbers of a control or a background count. They are not a patient's, so none is doubted for its size."""
+"""The values of a control or a background count. Patients' plausibility limits do not apply to them."""
 
 from math import floor, isfinite, log10
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A control's or a background count's path: its material, its evaluation, and what that means for its analyzer."""
+"""Handles a control or a background count: identifies its material, evaluates it, and updates its analyzer."""
 
 import re
 from typing import Any
@@ -38,16 +38,16 @@ from hemogate.pipelines.quality.westgard import MAX_SPAN
 from hemogate.pipelines.state import State
 
 _MAX_RECENT = 3 * MAX_SPAN
-# This many levels must pass to answer a shift in patients' results, if the analyzer runs as many.
+# This many levels must pass to clear a shift in patients' results, if the analyzer runs that many.
 _LEVELS_TO_CLEAR_SHIFT = 2
 _BEFORE_THE_FAILURE = warning(
-    "early", "By the analyzer's clock it was run before the failure, so it ends no stop"
+    "early", "By the analyzer's clock it was run before the failure, so it cannot end the stop"
 )
 _FAILED_BY_SENDER = re.compile(r"\b(control|QC)[ _]fail", re.IGNORECASE)
 
 
 def judge(item: Input[Cbc], answer: dict[str, Any], state: State, settings: QualitySettings) -> list[Result]:
-    """Put the evaluation in the answer. Returns the result that tells of a change in the analyzer's state."""
+    """Put the QC status and flags in the answer. Returns an `analyzer` result if the analyzer's state changed."""
     cbc, measured = item.message, control_values(item.message)
     if reason := _why_not_judged(cbc, measured):
         answer["qc"] = {"status": "no_target", "reason": reason}
@@ -95,11 +95,13 @@ def _why_not_judged(cbc: Cbc, measured: ControlValues) -> str | None:
 
 
 def _why_still_stopped(causes: list[Cause], run: Moment, material: Material | None) -> list[Flag]:
-    """For a run that has passed."""
+    """Warnings that say why a run that passed did not end the stop."""
     if any(run.was_run_before(cause.latest) for cause in causes):
         return [_BEFORE_THE_FAILURE]
     own = (cause for cause in causes if material is None or cause.level == material.level)
-    return [warning("incomplete", f"It ends no stop. {analyzers.what_ends(cause)}") for cause in own]
+    return [
+        warning("incomplete", f"The analyzer stays stopped. {analyzers.what_ends(cause)}") for cause in own
+    ]
 
 
 def _background(
@@ -143,14 +145,14 @@ def _control(
         analyzers.control_failed(
             analyzer, Failed(run, level, material.key, message, evaluation.failed, untargeted), since
         )
-        # What a rejected run showed is not held against the next.
+        # The failed analytes' earlier values are dropped, so that the multirules do not fail the repeat for them.
         for each in log.recent:
             for name in evaluation.failed:
                 each.z.pop(name, None)
                 each.errors.pop(name, None)
     elif not expired:
         _accept(run, measured, material, evaluation, log, analyzer)
-    # Last, so that an overdue control that fails continues the stop.
+    # This comes last, so that an overdue control that fails continues the same stop.
     analyzer.compared |= bool(evaluation.compared)
     if not (expired and analyzer.last_control):
         analyzers.control_was_run(analyzer, run)
@@ -191,7 +193,7 @@ def _accept(
         evaluation.flags.append(NO_TARGETS)
     if not (analyzer.faulty or (material.last_good and run.was_run_before(material.last_good))):
         material.last_good = run
-    # A lot that learned from a faulty analyzer would go on to vouch for the fault.
+    # Targets that were learned on a faulty analyzer would let the fault pass later.
     if material.vouched_for or not analyzer.faulty:
         material.learn(log.count, run, measured.values)
 
@@ -203,7 +205,7 @@ def _shift_shown(measured: ControlValues, evaluation: Evaluation, analyzer: Anal
 
 
 def _join_run(log: ControlLog, material: Material, moment: Moment, analyzer: Analyzer) -> None:
-    """A level that comes again, or one that comes much later, begins a new run."""
+    """Add the control to the current QC run. A repeated level, or one over an hour later, begins a new run."""
     run = log.recent[-1].run if log.recent else 0
     together = [each for each in log.recent if each.run == run]
     if not together or any(
@@ -224,7 +226,12 @@ def _message_flags(cbc: Cbc, material: Material, expired: bool, has_failed: bool
     if not has_failed and (said := next(filter(_FAILED_BY_SENDER.search, cbc.alarms or ()), None)):
         flags.append(Flag("qc.fail.sender", f"The analyzer says: {said}", "hold"))
     if expired:
-        flags.append(warning("expired", f"The lot expired on {material.expires}, so it vouches for nothing"))
+        flags.append(
+            warning(
+                "expired",
+                f"The lot expired on {material.expires}, so this run does not count as a passed control",
+            )
+        )
     if "control" in (cbc.unread_fields or ()):
         flags.append(
             warning("unread", "The field `control` was not understood, so the sample id names the lot")

@@ -106,7 +106,7 @@ def _set_targets(action: SetTargets, signed: Ending, analyzer: Analyzer, state: 
         material.baseline, material.learned, material.vouched_for = {}, {}, analyzer.faulty
     state.put(MATERIALS, material.key, material)
     if log := state.get(LOGS, action.analyzer):
-        # Distances from the old targets say nothing under the new.
+        # z-scores against the old targets must not enter the multirules under the new ones.
         log.recent = [each for each in log.recent if each.material != material.key]
         state.put(LOGS, action.analyzer, log)
     return material
@@ -115,7 +115,7 @@ def _set_targets(action: SetTargets, signed: Ending, analyzer: Analyzer, state: 
 def _judge_last_run(
     material: Material, signed: Ending, analyzer: Analyzer, state: State, settings: QualitySettings
 ) -> None:
-    """By the assay sheet that has just been entered, which may show that the analyzer is wrong now."""
+    """Judge the material's last run by the newly entered assay sheet, and stop the analyzer if it fails."""
     if material.retired or (run := next(runs_of(material, state), None)) is None or run.status == "fail":
         return
     on_sheet = ControlValues(

@@ -1,4 +1,4 @@
-"""Judging one control or background count. Nothing is changed here."""
+"""Evaluates one control or background count. It changes no analyzer's state."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,17 +14,19 @@ from hemogate.pipelines.quality.settings import QualitySettings
 from hemogate.pipelines.quality.westgard import Series, choose_rules, read_rule
 
 _WARNING_SDS = 3
-# The warning under a site's own rules, and the least distance at which the allowable error is one.
+# Under a site's own rules, a value warns beyond this many SDs. Under the chosen rules it warns beyond the
+# allowable error, kept between this and `_WARNING_SDS`.
 _NEAR_SDS = 2
 # A level that failed must come back within this, or repeating it would soon pass by chance.
 _REPEAT_SDS = 2.5
-# Until a lot has an SD, one value may pass the allowable error by chance. It only warns within so many allowable
-# errors and, for a measured count, so many SDs of the earlier runs. A second one on the same side fails.
+# Until a lot has an SD, one value may exceed the allowable error by chance. It only warns if it is within
+# this many allowable errors and, for a measured count, this many SDs of the earlier runs. A second such value
+# on the same side fails.
 _CHANCE_ERRORS, _CHANCE_SDS = 1.5, 5
-# So does a run whose levels are off by this share of the allowable error on average.
+# The value also fails if its run's levels are off by this share of the allowable error on average.
 _CONFIRMING_MEAN_ERROR = 0.7
 _TWO_OF_THREE = read_rule("2of3-1s")
-# So many allowable errors fail a measured count whatever its SD, which may have been mistyped.
+# A measured count that is off by this many allowable errors fails whatever its SD, which may be mistyped.
 _GROSS_ERRORS = 2
 _MEASURED = (*MAIN_COUNTS, "mcv")
 # It keeps a value exactly on a limit from failing by a rounding error.
@@ -54,7 +56,7 @@ class Evaluation:
         return "fail" if self.failures else "no_target" if is_unjudged else "warn" if self.flags else "pass"
 
     def failure_message(self, name: str) -> str:
-        """Every held count carries it, so it is short."""
+        """Why the run failed. It is short, because every held count repeats it."""
         others = ", ".join(ANALYTES[each].label for each in self.failed[1:])
         return f"{name} failed: {self.failures[0].message}" + (f"; also {others}" if others else "")
 
@@ -65,8 +67,8 @@ def warning(code: str, message: str) -> Flag:
 
 NO_TARGETS = warning(
     "no_targets",
-    "Its lot has no targets from before the fault, so it ends no stop. "
-    "A supervisor can enter the assay sheet, or have the targets learned anew",
+    "Its lot has no targets from before the fault, so it cannot end the stop. "
+    "A supervisor can enter the assay sheet, or have the targets relearned",
 )
 
 
@@ -94,7 +96,10 @@ def judge_control(
     repeated: Collection[str],
     settings: QualitySettings,
 ) -> Evaluation:
-    """`recent` ends in this control, whose z-scores are filled in. `repeated` failed at this level before."""
+    """Evaluate a control, which is the last of `recent`, and fill in its z-scores there.
+
+    `repeated` are the analytes that failed at this level before.
+    """
     evaluation = Evaluation()
     for name in measured.missing:
         evaluation.flags.append(
@@ -141,7 +146,7 @@ def _by_allowable_error(
     )
     if settings.allows(name, mean, value):
         if is_confirmed:
-            text = "leans the way of another level, which is off by more than the allowable error"
+            text = "is off in the same direction as another level, which exceeds the allowable error"
             yield _finding(name, value, text, "allowable error")
         return
     chance = _CHANCE_ERRORS * allowed

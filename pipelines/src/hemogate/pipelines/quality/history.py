@@ -10,7 +10,7 @@ _MOST_RUNS = 500
 
 
 def runs_of(material: Material, state: State) -> Iterator[ControlRun]:
-    """Its runs that are not excluded, among the analyzer's latest. The last to arrive comes first."""
+    """The material's runs among the analyzer's latest, newest first, without those that were excluded."""
     count = log.count if (log := state.get(LOGS, material.analyzer)) else 0
     for number in range(count, max(count - _MOST_RUNS, 0), -1):
         run = state.get(RUNS, row_key(material.analyzer, number))
@@ -19,7 +19,7 @@ def runs_of(material: Material, state: State) -> Iterator[ControlRun]:
 
 
 def good_before(material: Material, moment: Moment, state: State) -> Moment:
-    """Its last accepted run that was measured before a moment. With none, a day is looked back on."""
+    """The material's last accepted run before `moment`, or a day before `moment` if there is none."""
     earlier = (
         run.moment for run in runs_of(material, state) if run.status != "fail" and run.moment.at < moment.at
     )

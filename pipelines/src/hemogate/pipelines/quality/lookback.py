@@ -1,4 +1,4 @@
-"""The tubes of a stop: where each stands, and which action deals with it together with others."""
+"""The lookback after a stop: sorts the affected tubes into groups, and gives each group's bulk actions."""
 
 from collections.abc import Collection
 from math import inf
@@ -13,7 +13,7 @@ from hemogate.pipelines.state import State
 Group = Literal["held", "final", "reopened", "rerun", "confirmed", "differs", "open", "settled"]
 Step = Literal["release", "rerun", "reopen", "correct"]
 
-# The steps that may be taken for many of a group at once.
+# The steps that may be applied to many tubes of a group at once.
 STEPS: dict[Group, tuple[Step, ...]] = {
     "held": ("release", "rerun"),
     "final": ("reopen", "rerun"),
@@ -104,11 +104,9 @@ def is_in_doubt(tube: Specimen, state: State) -> bool:
 
 
 def action_for(step: Step, entry: Listed) -> tuple[str, dict[str, Any]]:
-    """The tube's own action and its fields. It is still judged by the tube's rules."""
+    """The tube action, with its fields, that carries out a bulk step. The tube's own rules still apply to it."""
     if step not in STEPS[entry.group]:
-        raise UnusableInput(
-            f"this tube is {DESCRIPTIONS[entry.group]}, so it is left out of a {step} of many"
-        )
+        raise UnusableInput(f"this tube is {DESCRIPTIONS[entry.group]}, so the bulk {step} leaves it out")
     if step == "correct":
         return "correct", {"run": entry.tube.runs[-1].id}
     if step == "reopen" and entry.tube.status == "hold":

@@ -1,4 +1,4 @@
-"""What is kept of an analyzer's controls: each lot and level with its targets, and every run."""
+"""An analyzer's stored controls: each lot and level with its targets, and every run."""
 
 import re
 from datetime import date
@@ -14,7 +14,7 @@ from hemogate.pipelines.state import Table
 RUNS_FOR_TARGETS = 20
 # Different levels within this time are one run.
 RUN_SECONDS = HOUR
-# A control must measure one of these, and a warning about one keeps it from vouching for the analyzer.
+# A control must measure one of these. With a warning about one, it does not count as the last good state.
 MAIN_COUNTS = ("wbc", "rbc", "hgb", "hct", "plt")
 
 Status = Literal["pass", "warn", "fail", "no_target"]
@@ -32,7 +32,10 @@ class Assay(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Target(Struct, array_like=True, gc=False):
-    """With no `sd`, the mean is that of the runs so far."""
+    """An analyte's target.
+
+    Until a learned target has enough runs for an `sd`, its mean is that of the runs so far.
+    """
 
     mean: float
     sd: float | None = None
@@ -50,14 +53,14 @@ class Material(Struct):
     # Who last entered its targets or its expiry, and who retired it.
     entered: Ending | None = None
     retired: Ending | None = None
-    # Of each analyte, the first accepted values by their runs' numbers, and the targets that follow from them.
+    # For each analyte: the first accepted values by run number, and the target calculated from them.
     baseline: dict[str, dict[int, float]] = {}
     learned: dict[str, Target] = {}
     # The finest step in which each analyte has been reported.
     rounding: dict[str, float] = {}
-    # Its first accepted run since it last had no learned targets.
+    # The first accepted run behind the learned targets.
     learned_from: Moment | None = None
-    # A supervisor had them learned anew during a stop, and so answers for them.
+    # A supervisor had the targets relearned during a stop, and so takes responsibility for them.
     vouched_for: bool = False
     last_run: Moment | None = None
     last_counts: dict[str, float] = {}
@@ -123,7 +126,7 @@ class ControlRun(Struct):
     excluded: Ending | None = None
 
     def distance(self, name: str) -> float | None:
-        """From its target, in SDs."""
+        """The z-score: the value's distance from its target, in SDs."""
         target = self.targets.get(name)
         return (self.values[name] - target.mean) / target.sd if target and target.sd else None
 
@@ -138,12 +141,15 @@ class RecentControl(Struct, array_like=True):
     run: int
     z: dict[str, float]
     sigma: dict[str, float]
-    # Of analytes that have no SD yet: the distance from the mean, in allowable errors.
+    # For analytes that have no SD yet: the distance from the mean, in allowable errors.
     errors: dict[str, float] = {}
 
 
 class NewId(Struct, array_like=True):
-    """When a sample id first came, and its material. That is another id's if it was `matched` by its values."""
+    """When a sample id was first seen, and its material.
+
+    `matched` means that its values matched the material of another id.
+    """
 
     at: float
     material: str
@@ -158,7 +164,8 @@ class ControlLog(Struct):
     in_use: dict[str, str] = {}
     # The analyzer's last good state before the latest run began.
     good_before: Moment | None = None
-    # The sample ids that have named materials, since one last came again on another day.
+    # The sample ids that were seen for the first time. It is emptied when an id comes again on another day,
+    # which shows that the site's ids are stable.
     new_ids: dict[str, NewId] = {}
 
 
@@ -173,7 +180,7 @@ def material_key(analyzer: str, lot: str, level: str) -> str:
 
 
 def lot_and_level(lot: object, level: object, sample_id: str = "") -> tuple[str, str]:
-    """Names as they are compared. The sample id stands in for a missing level, or for both."""
+    """The lot and level, normalised for comparison. The sample id replaces a missing level, or both."""
     named_lot, named_level, sample = (
         "" if text is None else " ".join(str(text).upper().split()) for text in (lot, level, sample_id)
     )

@@ -1,4 +1,4 @@
-"""Which material a control is of: by its lot and level, by its sample id, or by its values if ids keep changing."""
+"""Identifies a control's material: by its lot and level, by its sample id, or by its values if ids keep changing."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -22,7 +22,7 @@ from hemogate.pipelines.quality.materials import (
 from hemogate.pipelines.state import State
 
 _MAX_KEPT = 50
-# An id may hold the date, so it is taken to last only once it comes again after this long.
+# An id may contain the date, so it counts as stable only once it comes again after this long.
 _ANOTHER_DAY = 18 * HOUR
 # Most main counts of one level are this close, as a log ratio. Those of two levels are twice as far apart or more.
 _SAME_LEVEL = 0.1
@@ -30,7 +30,7 @@ _USUAL_LEVELS = 3
 
 
 def material_of(item: Input[Cbc], measured: ControlValues, control_log: ControlLog, state: State) -> Material:
-    """Running a retired lot takes it back into use."""
+    """The control's material, updated with this run. Running a retired lot takes it back into use."""
     cbc, named = item.message, item.message.control or Control()
     # A patient's blood may serve as a control. These records outlast an erasure, so they do not keep its id.
     sample = f"#{sha256(cbc.sample_id.encode()).hexdigest()[:6]}" if cbc.patient_id else cbc.sample_id
@@ -75,7 +75,7 @@ def _by_id_or_values(
         is_alike = distances[nearest.key] <= _SAME_LEVEL and at - firsts[nearest.key] > RUN_SECONDS
         levels = sum(at - firsts[each.key] >= _ANOTHER_DAY for each in others)
         ids_change = any(each.matched for each in control_log.new_ids.values())
-        # Once the levels are known, a control that is like none of them has failed.
+        # Once the levels are known, a control that matches none is judged as the nearest, and so fails.
         has_levels = ids_change or levels >= (_USUAL_LEVELS if own.level == sample else 1)
         nearest = nearest if is_alike or (has_levels and distances[nearest.key] < inf) else own
     taken = NewId(at, nearest.key, matched=nearest is not own)
@@ -84,13 +84,13 @@ def _by_id_or_values(
 
 
 def _may_be(other: Material, own: Material, sample: str) -> bool:
-    """What the control says of itself, apart from its sample id, must be the other's too."""
+    """Whether the control could be of `other`: any lot or level that it names must be the same."""
     return not other.retired and own.lot in (sample, other.lot) and own.level in (sample, other.level)
 
 
 def _distance(material: Material, values: Mapping[str, float]) -> float:
     means = {name: target.mean for name in MAIN_COUNTS if (target := material.target(name))}
-    # While its targets are being learned anew, its last run stands in for them.
+    # While the targets are being relearned, the material's last run is used in their place.
     ratios = [
         values[name] / mean
         for name, mean in (means or material.last_counts).items()

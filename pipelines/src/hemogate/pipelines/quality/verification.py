@@ -7,7 +7,10 @@ from hemogate.pipelines.state import State
 
 
 def check_analyzer(state: State, reason: str | None, run: Run, is_final: bool) -> None:
-    """A run from before a fault was found has no flag of it, so this is where its verifier learns of it."""
+    """Refuse a verification, or ask for a reason, if the run's analyzer is stopped or may have been at fault.
+
+    A run from before a fault was found carries no flag, so this is how its verifier learns of the fault.
+    """
     stopped = is_stopped(state, run.device)
     if stopped and not is_final:
         raise UnusableInput(f"the analyzer {run.device} is stopped, so its runs cannot be verified")

@@ -13,8 +13,9 @@ _LIMIT = r"-(?P<limit>\d+(?:\.\d+)?)s"
 _COUNTING = re.compile(rf"(?P<count>\d+)(?:of(?P<span>\d+))?(?:{_LIMIT}|x)")
 _WITHIN_RUN = re.compile(rf"(?P<kind>R|mean){_LIMIT}")
 
-# By the least sigma that each is for: the rules for targets that were entered, and for learned ones. A count has
-# some twenty analytes, so the limits are wider than for a single test. Targets from 20 runs are themselves uncertain.
+# Each row has the lowest sigma that it is for, the rules for entered targets, and the rules for learned ones.
+# A count has some twenty analytes, so the limits are wider than for a single test. Learned targets get wider
+# limits still, since 20 runs leave them uncertain.
 _BY_SIGMA = (
     (6, "1-4s", "1-5s"),
     (4, "1-4s 2of3-3s R-6s mean-4s", "1-5s 2of3-3.5s R-7s mean-4.5s"),

@@ -1,1 +1,1 @@
-"""What the jaundice and thyroid models share: fitted forms, their solvers, and their inputs."""
+"""What the jaundice and thyroid models share: stored predictors, their solvers, and their inputs."""

@@ -1,4 +1,4 @@
-"""The scikit-learn side of a fitted form."""
+"""The base class of the scikit-learn regressors that fit a `Predictor`."""
 
 from typing import Self
 
@@ -27,6 +27,6 @@ class ArrayRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def standardise(target: Floats) -> tuple[Floats, float, float]:
-    """The standard scores, the mean and the spread. Solvers work on scores, so penalties need no unit."""
+    """The target's z-scores, mean and SD. Solvers fit z-scores, so their penalties have no unit."""
     mean, spread = float(target.mean()), float(target.std()) or 1.0
     return (target - mean) / spread, mean, spread

@@ -11,7 +11,7 @@ Arrays = Mapping[str, np.ndarray[Any, Any]]
 
 
 class Scaling(NamedTuple):
-    """Raw inputs to standard scores. It holds values to the training range, and reads NaN as the median."""
+    """Turns raw inputs into z-scores. Values are clipped to the training range, and NaN becomes the median."""
 
     low: Floats
     high: Floats
@@ -32,7 +32,10 @@ class Scaling(NamedTuple):
         return np.where(np.isnan(scores), 0, scores)
 
     def out_of_range(self, rows: Floats) -> Bools:
-        """Which values lie outside the training range by more than a tenth of it (of their own, if logged)."""
+        """Which values lie outside the training range by more than a tenth of its width.
+
+        For a logged input, the margin is a tenth of the value.
+        """
         slack = (self.high - self.low) / 10
         low = np.where(self.logged, self.low * 0.9, self.low - slack)
         high = np.where(self.logged, self.high / 0.9, self.high + slack)

@@ -1,4 +1,4 @@
-"""What a fit takes from a user's table besides its numbers: who each row is, and what must not be an input."""
+"""Reads from a user's table which patient each row is of, and which columns must not be inputs."""
 
 from collections.abc import Callable, Iterable
 
@@ -11,7 +11,10 @@ from hemogate.pipelines.study import require_columns
 
 
 def patient_groups(table: pd.DataFrame, column: str | None, rows: Floats) -> Ints:
-    """A number per row, by `column` or else `patient_id`. Rows with no id share one only if they are copies."""
+    """Each row's patient as a number, from `column` or else `patient_id`.
+
+    Rows with no id count as one patient only if their values are identical.
+    """
     column = column or ("patient_id" if "patient_id" in table else None)
     named = np.full(len(table), -1)
     if column:
@@ -31,7 +34,7 @@ def headers_by_quantity(headers: Iterable[str], quantity_of: Callable[[str], str
 
 
 def refuse_derived(header: str, column: Floats, target: Floats) -> None:
-    """Refuse an input that only ever rises, or only ever falls, with the target: a cutoff or a logarithm of it."""
+    """Refuse an input that is a monotonic function of the target, such as its logarithm or a cutoff on it."""
     known = ~np.isnan(column) & ~np.isnan(target)
     if len(np.unique(target[known])) < 20:
         return

@@ -17,7 +17,11 @@ _SUM, _COUNT, _BLOCKS, _FIRST_BLOCK = range(4)
 
 
 class Errors(Struct, array_like=True):
-    """One learner's open block as a sum and a count, the number of blocks, and a ring of the latest."""
+    """One learner's errors in one array.
+
+    It holds the sum and count of the unfinished block, the number of finished blocks, and a ring buffer of
+    the latest blocks' mean squared errors.
+    """
 
     record: Floats
 
@@ -59,11 +63,11 @@ class RollingError:
         self._blocks = 0
 
     def follow(self, errors: Errors) -> float | None:
-        """Take in the blocks that are new. None until there is one."""
+        """The RMSE, after adding any new blocks. None until the first block is complete."""
         if not errors.blocks:
             return None
         if self._metric is None or errors.blocks < self._blocks:
-            # Importing river takes a second, which only a gateway that is asked for its metrics need spend.
+            # Importing river takes a second, so it waits until the metrics are first asked for.
             from river import metrics, utils
 
             self._metric, self._blocks = utils.Rolling(metrics.MSE, window_size=WINDOW_BLOCKS), 0

@@ -1,4 +1,4 @@
-"""The paper's own weighting, which takes the mean of all results for health. It serves as a comparison."""
+"""The paper's own weighting, which treats the mean of all results as healthy. It serves as a comparison."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class SiteScale:
 
     @classmethod
     def of(cls, values: Floats, log_counts: bool = False, end_quantile: float = 0) -> "SiteScale":
-        """NaN for an analyte that no row has."""
+        """The scale of these rows. An analyte that no row has gets NaN."""
         rows = transform(values) if log_counts else values
         known = ~np.isnan(rows).all(axis=0)
         some, moments = rows[:, known], np.full((4, rows.shape[1]), np.nan)
@@ -33,7 +33,7 @@ class SiteScale:
         return (transform(values) if self.log_counts else values) - self.mean
 
     def normalise(self, values: Floats) -> Floats:
-        """Eq. 2, clipped to 0..1. A missing value stands at the mean, where its weight is 0."""
+        """Eq. 2, clipped to 0..1. A missing value is put at the mean, where its weight is 0."""
         filled = np.nan_to_num(self._offsets(values)) + self.mean
         share = np.clip((filled - self.low) / np.maximum(self.high - self.low, 1e-9), 0, 1)
         return np.where(np.isnan(share), 0.5, share)

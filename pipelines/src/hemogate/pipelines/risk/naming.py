@@ -1,4 +1,4 @@
-"""What the estimators take a DataFrame's column, or a dict's key, to be."""
+"""How the estimators read a DataFrame's column names, or a dict's keys."""
 
 import re
 from collections.abc import Hashable
@@ -14,7 +14,11 @@ _UNIT = re.compile(r"(l|%|mm3|pg)\W*$")
 
 @lru_cache(maxsize=256)
 def usual_names(given: tuple[Hashable, ...]) -> dict[Hashable, str]:
-    """Refuses a name that would be passed over although it alone gives an analyte or the age."""
+    """Each given name's standard form.
+
+    A name that cannot be read is refused if it appears to be the only source of an analyte or of the age,
+    since ignoring it would change the score.
+    """
     lowered = {each: str(each).strip().lower() for each in given}
     aliases = {alias: name for alias, name in _ALIASES.items() if name not in lowered.values()}
     names = {each: count_named(name) or aliases.get(name, name) for each, name in lowered.items()}

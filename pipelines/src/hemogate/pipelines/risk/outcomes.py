@@ -1,4 +1,4 @@
-"""How well scores tell an outcome, beside XGBoost, which is the only one that sees the labels."""
+"""How well the scores predict an outcome, compared with XGBoost, which alone is trained on that outcome."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,7 +28,7 @@ def compare(
 
 
 def _standard_error(scores: Floats, positive: Bools, patients: Ints, area: float) -> float:
-    """DeLong's, with each patient's rows summed."""
+    """DeLong's standard error of the AUC, clustered by patient."""
     influence = np.empty(len(scores))
     for own, sign in ((positive, 1), (~positive, -1)):
         others, signed = np.sort(sign * scores[~own]), sign * scores[own]
@@ -40,7 +40,8 @@ def _standard_error(scores: Floats, positive: Bools, patients: Ints, area: float
 def _out_of_fold(inputs: Floats, positive: Bools, patients: Ints, seed: int) -> Floats:
     import xgboost
 
-    # Patients are dealt to the folds in turn, those with the outcome first, so every fold has its share.
+    # Patients are assigned to the folds in turn, those with the outcome first, so every fold has its share.
+    # scikit-learn's `StratifiedGroupKFold` takes over 2 seconds for 14,000 patients.
     numbers = np.unique(patients, return_inverse=True)[1]
     had = np.bincount(numbers, positive) > 0
     folds = np.lexsort((np.random.default_rng(seed).random(len(had)), ~had)).argsort()[numbers] % _FOLDS

@@ -24,7 +24,8 @@ from hemogate.pipelines.state import State
 MIN_ROWS = 200
 # In points. A model that is further from the weights than this is not used.
 HIGHEST_RMSE = 5.0
-# Beyond its range a value's weight is its position. These points keep a fit right where the site has no results.
+# Outside its reference range, a value's weight equals its position. These points are added to every fit, so
+# that it is right at positions where the site has no results.
 _ANCHORS = np.outer([-1, 1], np.linspace(RANGE_POINTS, END_POINTS, 6)).ravel()
 
 Solver = Callable[[Floats, Floats], Floats]
@@ -57,12 +58,12 @@ def estimated_weights(coefficients: Floats, positions: Floats) -> Floats:
 
 
 def squared_errors(estimated: Floats, weights: Floats) -> Floats:
-    """Each count's mean over the weights that it has."""
+    """Each count's mean squared error, over the weights that it has."""
     return np.asarray(np.nanmean((estimated - weights) ** 2, axis=1))
 
 
 def mean_weights(weights: Floats) -> Floats:
-    """The trivial model."""
+    """Each analyte's mean weight, which is the trivial model's prediction."""
     return np.asarray(np.nansum(weights, axis=0) / np.maximum((~np.isnan(weights)).sum(axis=0), 1))
 
 
@@ -108,7 +109,7 @@ class RiskLearner(Learner):
         def losses_of(coefficients: Floats) -> Floats:
             return squared_errors(estimated_weights(coefficients, positions[test]), weights[test])
 
-        # Sequential here, and fanned out where the gateway has a cluster.
+        # joblib runs these in turn, or in parallel if the gateway has a Dask cluster.
         methods, fit = batch_solvers(seed), delayed(fit_coefficients)
         solutions = Parallel()(fit(solve, positions[~test], weights[~test]) for solve in methods.values())
         fitted = dict(zip(methods, solutions, strict=True))

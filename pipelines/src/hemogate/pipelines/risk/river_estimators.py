@@ -1,7 +1,7 @@
 """The risk method's online steps as river estimators. They run the gateway's own code, a count at a time.
 
 A count is a dict of analytes under their usual names and units, with the age, `sex` and `ward` if known.
-Other keys are passed over, and so are missing and impossible values.
+Other keys are ignored, and so are missing and impossible values.
 """
 
 from collections.abc import Hashable, Mapping
@@ -107,7 +107,7 @@ class SelfWeighting(base.Transformer):
 class INN(base.Regressor):
     """Eq. 26 on the basis of Eq. 19: a smooth curve per feature, summed. Features are clipped to 0..1.
 
-    A feature that has been learned and is missing stands in the middle.
+    A feature that has been learned and is missing is taken as 0.5.
 
     >>> model = Normaliser() | INN()
     >>> for _ in range(50):

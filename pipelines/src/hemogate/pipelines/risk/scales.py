@@ -11,8 +11,8 @@ from hemogate.pipelines.risk.weighting import ANALYTES
 from hemogate.pipelines.sex import read_sex
 from hemogate.pipelines.specimens.record import Ranges
 
-_REMEMBERED = 4096
-_IN_A_YEAR = (1, DAYS_A_YEAR, 24 * DAYS_A_YEAR)
+_CACHE_SIZE = 4096
+_UNITS_PER_YEAR = (1, DAYS_A_YEAR, 24 * DAYS_A_YEAR)
 
 
 class Scales:
@@ -23,24 +23,30 @@ class Scales:
         self._known: dict[tuple[int, int], tuple[Floats, Ranges, CriticalLimits]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[CbcSettings]]:
-        """A copy starts with nothing remembered, since ids hold only for these objects."""
+        """A copy starts with an empty cache, because the cache is keyed by object ids."""
         return Scales, (self._settings,)
 
     def patient(self, sex: object, ward: object, *ages: float | None) -> Patient:
-        """`ages` follow `AGE_FIELDS`. As in a gateway, the finest counts, and a newborns' ward stands in for one."""
+        """`ages` are in the order of `AGE_FIELDS`.
+
+        As in a gateway, the finest age given is used, and a patient with no age on a newborn ward is a newborn.
+        """
         ward = None if ward is None else str(ward)
-        in_years = [age / units for age, units in zip(ages, _IN_A_YEAR, strict=True) if age is not None]
+        in_years = [age / units for age, units in zip(ages, _UNITS_PER_YEAR, strict=True) if age is not None]
         age = in_years[-1] if in_years else None
         if age is None and ward and is_among(ward, self._settings.newborn_wards):
             age = 0.0
         return Patient(age, read_sex(str(sex)), ward)
 
     def of(self, patient: Patient, reported: Ranges | None = None) -> Floats:
-        """`reported` are the ranges that `ReferenceRanges` gave this patient's count, with its analyzer's."""
+        """The patient's scale.
+
+        `reported` are the ranges that the count was marked by, which may be the analyzer's.
+        """
         ranges, critical = reported or self.ranges.of(patient, ANALYTES), self.critical.of(patient)
-        # Like patients share both objects. They are kept with their scale, so that no other takes their ids.
+        # Patients of one group share both objects. The cache keeps them alive, so that their ids are not reused.
         if (known := self._known.get(key := (id(ranges), id(critical)))) is None:
-            if len(self._known) >= _REMEMBERED:
+            if len(self._known) >= _CACHE_SIZE:
                 self._known.clear()
             own = self.ranges.of(patient, ANALYTES)
             scale = scale_of(own | ranges, self._younger(patient, own, ranges), self._packaged, critical)
@@ -48,7 +54,7 @@ class Scales:
         return known[0]
 
     def _younger(self, patient: Patient, own: Ranges, reported: Ranges) -> Ranges:
-        """The ranges of a like patient of 40, for the analytes whose range is not the analyzer's."""
+        """The patient's ranges at an age of at most 40, without those for which the analyzer sent its own."""
         age = min(patient.age_years or ADULT_YEARS, ADULT_YEARS)
         ranges = self.ranges.of(patient._replace(age_years=age, oldest_years=None), ANALYTES)
         return {name: each for name, each in ranges.items() if reported.get(name) in (None, own.get(name))}

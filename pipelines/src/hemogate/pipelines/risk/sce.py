@@ -1,4 +1,4 @@
-"""Shuffled complex evolution (Duan, Sorooshian and Gupta, 1992): the least of any loss, with no gradient."""
+"""Shuffled complex evolution (Duan, Sorooshian and Gupta, 1992): minimises any loss, with no gradient."""
 
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_double
@@ -17,16 +17,18 @@ _Callback = CFUNCTYPE(c_double)
 _UNUSED = _Callback(lambda: nan)
 
 
-class Found(NamedTuple):
+class Minimum(NamedTuple):
     point: Floats
     loss: float
     evaluations: int
 
 
 class _Problem(NamedTuple):
-    """`callback` gives the loss of `trial`, or NaN to end the search. `tally` counts the calls, then such NaNs.
+    """What the compiled search works on.
 
-    With `moment`, the loss is `square - 2 moment·x + x·x` and there is no call.
+    The search writes a point to `trial`, and the callback returns its loss, or NaN to end the search. `tally`
+    holds the number of evaluations, and whether a NaN was returned. If `moment` is not empty, the loss is
+    `square - 2 moment·x + x·x` and the callback is not used.
     """
 
     low: Floats
@@ -46,7 +48,7 @@ def minimise(
     shuffles: int = 400,
     tolerance: float = 1e-10,
     seed: int = 0,
-) -> Found:
+) -> Minimum:
     """The point between `low` and `high` with the least `loss`. A loss of NaN counts as infinite.
 
     The search also ends when the population's losses are within `tolerance` of each other. A loss with many
@@ -76,7 +78,7 @@ def minimise(
     return found
 
 
-def minimise_squares(moment: Floats, square: float, complexes: int, shuffles: int, seed: int) -> Found:
+def minimise_squares(moment: Floats, square: float, complexes: int, shuffles: int, seed: int) -> Minimum:
     """The same search on `square - 2 moment·x + x·x`, which is a squared error in whitened coordinates."""
     # No whitened coefficient can exceed the target's root mean square.
     high = np.full(len(moment), 2 * np.sqrt(square))
@@ -93,11 +95,11 @@ def _search(
     shuffles: int,
     tolerance: float,
     seed: int,
-) -> Found:
+) -> Minimum:
     if complexes < 1:
         raise ValueError("the search needs at least one complex")
     point, loss = _evolve(problem, callback, complexes, shuffles, float(tolerance), seed % 2**32)
-    return Found(point, loss, int(problem.tally[0]))
+    return Minimum(point, loss, int(problem.tally[0]))
 
 
 @kernel
@@ -147,7 +149,7 @@ def _evolve(
         losses[i] = _loss(problem, callback)
     ranked = _order(losses)
     for _ in range(shuffles):
-        # Dealing the ranked population out like cards is the shuffle.
+        # The shuffle: the ranked points are assigned to the complexes in turn.
         for first in range(complexes):
             complex_ = ranked[first::complexes].copy()
             for _ in range(members):

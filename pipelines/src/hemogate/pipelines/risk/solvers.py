@@ -8,10 +8,10 @@ from hemogate.pipelines.numerics import Floats
 from hemogate.pipelines.risk import online
 from hemogate.pipelines.risk.sce import minimise, minimise_squares
 
-# Directions of the basis weaker than this, against the strongest, are rounding noise.
+# Singular values below this share of the largest are rounding noise.
 _RCOND = 1e-9
 
-# Of the targets and the predictions.
+# A loss is called with the targets and the predictions.
 Loss = Callable[[Floats, Floats], float]
 
 
@@ -56,7 +56,7 @@ def sce(
     """Shuffled complex evolution of `loss`, or else of the mean squared error, in whitened coordinates.
 
     There the squared error is the distance to the least-squares answer plus a constant. So its evaluation costs
-    one pass over the parameters, and the search can only find again what `bls` solves.
+    one pass over the parameters, and the search converges on the solution that `bls` gives.
     """
     left, strengths, right = np.linalg.svd(columns, full_matrices=False)
     kept = strengths > _RCOND * strengths[0]

@@ -121,7 +121,7 @@ def _learn(request: StudyRequest, counts: Counts, test: Bools) -> tuple[dict[str
 
 
 def _learn_literally(request: StudyRequest, values: Floats, test: Bools) -> Scores:
-    """The paper's five analytes, each weight from all 35 columns."""
+    """The learners' errors in the paper's literal form: five analytes, with each weight fitted on all 35 columns."""
     scale = SiteScale.of(values[~test])
     weights = np.nan_to_num(scale.weights(values))
     train = np.flatnonzero(~test)[
@@ -194,7 +194,11 @@ def _against_outcome(
 def _predictions(
     test: pd.DataFrame, scales: Scales, statistics: HealthyStatistics, settings: RiskSettings
 ) -> pd.DataFrame:
-    """The exact score, so `low` and `high` equal it. A mask may hide the worst value, and an unread age a child."""
+    """Each test row's score. It is exact, so `low` and `high` equal it.
+
+    A row gets no score if its HGB, WBC, PLT or age was unreadable: the masked value could be the worst one,
+    and the patient could be a child.
+    """
     table = read_counts(test, scales)
     scores = table.scores(statistics.weigh(table.counts, settings), settings.min_age_years)
     for name, rows in test.attrs.get("unread", {}).items():

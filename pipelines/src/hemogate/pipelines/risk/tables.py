@@ -33,11 +33,11 @@ class CountTable:
     other_critical: Floats
 
     def adults(self, min_age_years: float) -> Bools:
-        """A row with no age counts."""
+        """Which rows are of adults. A row with no age counts as an adult's."""
         return ~(self.age_years < min_age_years)
 
     def scores(self, weighed: Weighed, min_age_years: float) -> Floats:
-        """As a gateway publishes them, with NaN for a child and for a row with nothing to score."""
+        """The scores as a gateway publishes them, with NaN for a child and for a row with nothing to score."""
         own, other = weighed.scores, self.other_critical
         scores = np.where(np.abs(other) > np.nan_to_num(np.abs(own)), other, own)
         return np.where(self.adults(min_age_years), scores, np.nan)
@@ -100,7 +100,7 @@ def _worked_out(sent: dict[str, Floats], absent: Floats) -> dict[str, Floats]:
     for cell in ("neut", "lymph", "gran"):
         own = sent.get(f"{cell}_abs", absent)
         if "wbc" in sent and f"{cell}_pct" in sent and np.isnan(own).any():
-            # Python's rounding is the gateway's, and differs from numpy's at a half.
+            # The gateway uses Python's `round`, which can differ from numpy's at a half.
             implied = [round(each, 3) for each in (sent["wbc"] * sent[f"{cell}_pct"] / 100).tolist()]
             counts[f"{cell}_abs"] = np.where(np.isnan(own), implied, own)
     return counts

@@ -6,7 +6,7 @@ from hemogate.pipelines.numerics import Bools, Floats, Ints, kernel
 
 PAPER_ANALYTES = ("hct", "hgb", "wbc", "plt", "mpv")
 ANALYTES = (*PAPER_ANALYTES, "mcv", "rdw", "neut_abs", "lymph_abs", "neut_pct", "lymph_pct")
-# Cell counts are taken as logarithms. Zero has none, so each has the smallest that analyzers report.
+# Cell counts are taken as logarithms. A count of zero is first raised to the smallest that analyzers report.
 _LEAST_COUNTS = {"wbc": 0.01, "plt": 1.0, "neut_abs": 0.01, "lymph_abs": 0.01}
 LOG_FLOORS = np.array([_LEAST_COUNTS.get(name, 0.0) for name in ANALYTES])
 POWERS = (0, 0.5, 1, 1.2, 2, 3, 4)
@@ -15,7 +15,7 @@ INTERVALS = 20
 
 @kernel
 def transform(values: Floats) -> Floats:
-    """Rows of the first so many analytes, with logarithms for the cell counts."""
+    """The values with each cell count replaced by its logarithm. Columns are the leading ones of `ANALYTES`."""
     scaled = values.copy()
     for i in range(values.shape[0]):
         for j in range(values.shape[1]):

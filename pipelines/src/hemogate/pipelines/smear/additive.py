@@ -35,7 +35,10 @@ class StepModel:
         medians: Sequence[float],
         incomplete: Sequence[int],
     ) -> "StepModel":
-        """From (column, edge, coefficient). Columns past the medians' say that one of `incomplete` is missing."""
+        """Build it from jumps of (column, edge, coefficient).
+
+        Columns beyond those of `medians` are indicators that a column in `incomplete` is missing.
+        """
         own: dict[int, list[tuple[float, float]]] = {}
         when_missing: dict[int, float] = {}
         for column, edge, coefficient in sorted(jumps):

@@ -38,7 +38,10 @@ class Bands(NamedTuple):
 
 
 def typical_count(trial: Trial) -> dict[str, float]:
-    """The medians of the samples that were normal and unflagged, of what most of them have."""
+    """The median of each variable among the normal, unflagged samples.
+
+    A variable is included if most of those samples have it, or if the model needs it.
+    """
     cases = trial.cases
     plain = cases.where(~cases.abnormal & ~cases.by_rules).samples or cases.samples
     typical = {}
@@ -55,14 +58,14 @@ def patient_of(sample: Variables) -> Patient:
 
 
 def bands_of(trial: Trial, typical: Variables) -> Iterator[tuple[str, Bands]]:
-    """For each analyte that the held-out samples have."""
+    """The current and the proposed bands of each analyte that the held-out samples have."""
     meta, models = trial.artifact.meta, filter(None, (trial.model, trial.active_model))
     seen = [each for model in models for each in model.replaces.values()]
     for name in ANALYTES:
         if values := [each[name] for each in trial.cases.samples if name in each]:
-            turns = [value for analyte, *ends in seen if analyte == name for value in ends]
-            turns += meta["steps"][name][0] if name in meta.get("steps", ()) else []
-            yield name, _bands(name, values, turns, _policies(trial, typical, name))
+            breakpoints = [value for analyte, *ends in seen if analyte == name for value in ends]
+            breakpoints += meta["steps"][name][0] if name in meta.get("steps", ()) else []
+            yield name, _bands(name, values, breakpoints, _policies(trial, typical, name))
 
 
 def _policies(trial: Trial, typical: Variables, name: str) -> Callable[[Sequence[float]], list[_Outcome]]:
@@ -77,7 +80,10 @@ def _policies(trial: Trial, typical: Variables, name: str) -> Callable[[Sequence
 
 
 def _first_count(judge: Judge, sample: Variables) -> Case:
-    """One value that moves alone would fail the arithmetic checks, so only the limits and rules see it."""
+    """The sample as a patient's first count.
+
+    The arithmetic checks are skipped, because changing one value alone would fail them.
+    """
     values = {name: value for name, value in sample.items() if name in ANALYTES}
     count = Count(Cbc(sample_id="typical", undated=True, values={}), patient_of(sample), "", "", 0)
     found = judge.run(count, Checked(dict(values), values), None)
@@ -87,14 +93,14 @@ def _first_count(judge: Judge, sample: Variables) -> Case:
 def _bands(
     name: str,
     values: Sequence[float],
-    turns: Sequence[float],
+    breakpoints: Sequence[float],
     policies: Callable[[Sequence[float]], list[_Outcome]],
 ) -> Bands:
-    """Probe the analyte's possible values, in the analyzer's own steps, and close in on each change."""
+    """Try values across the analyte's range at the analyzer's resolution, and bisect to each change of decision."""
     scale, analyte = 10 ** _decimals(values), ANALYTES[name]
     lowest, highest = round(analyte.lowest * scale), round(analyte.highest * scale)
     probes = [*np.geomspace(max(lowest, 1), highest, _PROBES), lowest]
-    probes += [value * scale + side for value in turns for side in (-0.6, 0.6)]
+    probes += [value * scale + side for value in breakpoints for side in (-0.6, 0.6)]
     probes += list(np.quantile(values, np.linspace(0, 1, _PROBES)) * scale)
     wanted = sorted({min(max(round(probe), lowest), highest) for probe in probes})
     known: dict[int, _Outcome] = {}
@@ -105,7 +111,7 @@ def _bands(
 
 
 def _decimals(values: Sequence[float]) -> int:
-    """As the analyzer gives them. A few values may have been converted from another unit."""
+    """How many decimals the analyzer reports. A few values may have more, after conversion from another unit."""
     exact = (each for each in range(_MOST_DECIMALS) if np.mean(np.round(values, each) == values) > 0.9)
     return next(exact, _MOST_DECIMALS)
 

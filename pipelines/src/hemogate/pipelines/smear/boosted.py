@@ -1,4 +1,4 @@
-"""`hemogate fit boosted`: the XGBoost challenger, which shows what readable cutoffs cost."""
+"""`hemogate fit boosted`: an XGBoost model, which shows how much accuracy readable cutoffs give up."""
 
 from collections.abc import Sequence
 
@@ -50,13 +50,13 @@ def fit_boosted(train: Cases, variables: Sequence[str], seed: int) -> Scorer:
 
 
 def fit_selected(train: Cases, variables: Sequence[str], seed: int) -> Scorer:
-    """The same, on the variables that a spring search keeps."""
+    """`fit_boosted` on the variables that a spring search keeps."""
     from hemogate.pipelines.jaundice.selection import SpringSearchSelector
 
-    judge = xgboost.XGBClassifier(
+    scorer = xgboost.XGBClassifier(
         n_estimators=30, max_depth=3, learning_rate=0.2, max_bin=32, random_state=seed
     )
-    selector = SpringSearchSelector(judge, budget=40, cv=2, random_state=seed)
+    selector = SpringSearchSelector(scorer, budget=40, cv=2, random_state=seed)
     kept = selector.fit(
         train.matrix(variables), train.abnormal.astype(int), groups=train.groups
     ).get_support()

@@ -1,4 +1,4 @@
-"""Labelled samples, and their split into those that teach a model and those that judge it."""
+"""Labelled samples, and their split into training and test sets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,13 +65,16 @@ class Cases:
         return Cases([self.rows[index] for index in np.flatnonzero(chosen).tolist()])
 
     def split_by_time(self, unseen_after: float = -inf) -> tuple["Cases", "Cases"]:
-        """The latest samples are held out, and their patients' earlier samples teach nothing."""
+        """The latest samples are the test set. Their patients' earlier samples are left out of the training set."""
         times = np.array([case.at for case in self.rows], float)
         later = (times > np.quantile(times, 1 - _HELD_OUT_TENTHS / 10)) & (times > unseen_after)
         return self.where(~np.isin(self.groups, self.groups[later])), self.where(later)
 
     def stratified_order(self, seed: int) -> Ints:
-        """Each row's patient's place in a shuffle that keeps patients with an abnormal sample together."""
+        """The position of each row's patient in a shuffle, with the patients who have an abnormal sample last.
+
+        Taking every nth position then gives a split that is stratified, and by patient.
+        """
         abnormal = np.bincount(self.groups, self.abnormal) > 0
         order = np.random.default_rng(seed).permutation(len(abnormal))
         places: Ints = np.argsort(order[np.argsort(abnormal[order], kind="stable")])[self.groups]

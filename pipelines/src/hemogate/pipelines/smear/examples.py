@@ -14,8 +14,9 @@ class Example(Struct, array_like=True):
     variables: dict[str, float]
     # The flags that send it to review under the rules alone.
     codes: list[str]
-    # Whether the rules or a model did send it there; if neither, the rate of the audit that drew it, or 0.
+    # Whether the rules or a model did send it to review.
     flagged: bool
+    # The rate of the audit that drew it, or 0.
     audit_rate: float
     abnormal: bool
     findings: list[str]

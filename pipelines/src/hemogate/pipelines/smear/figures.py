@@ -15,7 +15,10 @@ _BLUE, _GREY, _DARK_GREY, _RED = "#1f5fa8", "#b9c0c9", "#4d5866", "#b3261e"
 
 
 def steps(lasso: CutoffLasso) -> list[Figure]:
-    """A panel for each variable that the model uses or that has a cutoff. A printed sheet can end after any row."""
+    """A panel for each variable that the model uses or that has a cutoff.
+
+    Each row of panels is a figure of its own, so that a printed page can break between rows.
+    """
     names, model = list(lasso.feature_names_in_), lasso.models_[lasso.chosen_]
     shown = dict.fromkeys([*(names.index(cutoff.variable) for cutoff in lasso.cutoffs_), *model.steps])
     columns = [j for j in shown if len(lasso.stability_[j][0])]

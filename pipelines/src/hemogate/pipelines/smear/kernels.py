@@ -126,21 +126,22 @@ def coordinate_descent(
 def check_optimality(
     starts: Ints, beta: Floats, gradient: Floats, penalty: Floats, inside: Bools, entering: Bools
 ) -> float:
-    """The worst breach of optimality, relative to the penalty. Marks the steps to add to the working set.
+    """The largest violation of the optimality (KKT) conditions, relative to the penalty.
 
-    Neighbouring steps are nearly the same column, so only the peaks among those in breach are added.
+    It also marks in `entering` the steps to add to the working set. Neighbouring steps are nearly the same
+    column, so only the worst of each stretch of violating steps is added.
     """
     worst = 0.0
     for j in range(len(starts) - 1):
         peak, height = 0, 0.0
         for s in range(starts[j] + 1, starts[j + 1]):
             pull, entering[s] = gradient[s] / penalty[s], False
-            breach = abs(pull) - 1 if beta[s] == 0 else abs(pull + (1 if beta[s] > 0 else -1))
-            if breach > worst:
-                worst = breach
-            outside = breach > 0 and not inside[s]
-            if outside and breach > height:
-                peak, height = s, breach
+            violation = abs(pull) - 1 if beta[s] == 0 else abs(pull + (1 if beta[s] > 0 else -1))
+            if violation > worst:
+                worst = violation
+            outside = violation > 0 and not inside[s]
+            if outside and violation > height:
+                peak, height = s, violation
             if peak and (not outside or s == starts[j + 1] - 1):
                 entering[peak] = True
                 peak, height = 0, 0.0

@@ -19,23 +19,23 @@ REQUIRED = ".required"
 
 
 def review_code(flag: Flag) -> str:
-    """A flag that is `required` goes by a code that no model can learn."""
+    """The flag's code. A `required` flag gets a suffix, so that no model can learn to waive it."""
     return flag.code + REQUIRED if flag.required else flag.code
 
 
 def review_codes(flags: Iterable[Flag]) -> list[str]:
-    """What a model would have to stand in for, to release the sample."""
+    """The codes of the flags that a model would have to waive to release the sample."""
     return sorted({review_code(flag) for flag in flags if flag.action != "note" or flag.waived})
 
 
 def keep_example(specimen: Specimen, state: State, rules: Rules, tolerance: float) -> None:
-    """Make the tube's example what its record now says, which may be none."""
+    """Store the example that follows from the tube's current record, or delete it if there is none."""
     example = _example(specimen, state, rules, tolerance)
     state.put(PAIRS, specimen.id, example, subject=specimen.patient_key)
 
 
 def _example(specimen: Specimen, state: State, rules: Rules, tolerance: float) -> Example | None:
-    """The smear that stands, with the first sound run that it answers for."""
+    """The tube's current smear, paired with the first run that it covers and that was neither held nor doubtful."""
     if (smear := specimen.smear()) is None or specimen.status == "cancelled" or specimen.identity:
         return None
     for run in specimen.runs:

@@ -21,7 +21,7 @@ from hemogate.pipelines.smear.solver import largest_penalty
 # Steps are neighbours within this distance in the log odds of their percentiles: about 1 point at the 2.5th
 # percentile, and 10 at the median.
 _NEIGHBOURHOOD = 0.4
-# A model of a few cutoffs may explain this much less than one of many steps, and still be preferred.
+# The model of a few cutoffs is preferred unless the graded one explains this share more of the likelihood.
 _PARSIMONY_MARGIN = 0.05
 
 
@@ -55,6 +55,8 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     After Avalos-Fernandez et al. (ML4H 2020), with a grid that is fine in the tails, stability pooled over
     neighbouring steps, and each stable cutoff placed by likelihood. Probabilities are on the scale of the
     training rows' prevalence.
+
+    The solver is our own because glmnet and adelie take over ten times as long on these steps.
 
     A missing value is read as the median, and being missing is a candidate term of its own.
 
@@ -184,7 +186,10 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[above.astype(int)]
 
     def _choose(self, y: Floats, unseen: Floats, fit: Fit, refiner: Refiner) -> str:
-        """A searched cutoff flatters its training rows: a weak one by what it had to gain to enter."""
+        """Choose between the two predictors, allowing for the optimism of cutoffs that were searched for.
+
+        A weak cutoff's training likelihood is overstated by about the gain that it needed to enter the model.
+        """
         term_penalty = self.min_deviance / 2
         optimism = np.sum(1 + term_penalty / np.maximum(fit.evidence / (3 * self.min_deviance), 1))
         gain = y @ unseen - np.logaddexp(0, unseen).sum() - (fit.log_likelihood - optimism)
@@ -192,7 +197,7 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return "graded" if gain > max(term_penalty, _PARSIMONY_MARGIN * explained) else "cutoffs"
 
     def _select(self, steps: Steps, y: Floats, halves: list[Ints]) -> stability.Selections:
-        # A step's penalty follows its spread. With equal penalties those in the tails would hardly ever enter.
+        # A step's penalty is proportional to its SD. With equal penalties, steps in the tails would rarely enter.
         shares = steps.shares()
         factors = np.sqrt(np.maximum(shares * (1 - shares), 0.5 / len(y)))
         weights = stability.balanced_weights(y)

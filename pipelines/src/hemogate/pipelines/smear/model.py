@@ -1,4 +1,4 @@
-"""A smear model as the gateway serves it: a probability, and the rules that it may stand in for."""
+"""A smear model as the gateway runs it: a probability, and the rule flags that it may waive."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -46,14 +46,18 @@ class ReviewDecision(NamedTuple):
 class SmearModel:
     log_odds: Callable[[Sequence[Variables]], list[float]]
     threshold: float
-    # Without one of these the model gives no opinion.
+    # The model gives no probability for a sample that lacks one of these variables.
     needs: frozenset[str]
     youngest_years: float
     # For each rule flag that it has seen enough of: the analyte, and the lowest and highest value to waive.
     replaces: Mapping[str, tuple[str, float, float]]
 
     def probabilities(self, samples: Sequence[Variables]) -> list[float | None]:
-        """None for a sample unlike those that it was trained on, which is left to the rules."""
+        """Each sample's probability.
+
+        It is None if the sample lacks a needed variable or the patient is too young, and the rules alone then
+        decide.
+        """
         return [
             1 / (1 + exp(min(-score, 700)))
             if sample.keys() >= self.needs and sample.get("age_years", inf) >= self.youngest_years
@@ -64,7 +68,11 @@ class SmearModel:
     def decide(
         self, probability: float | None, codes: Sequence[str], sample: Variables, waivable: Container[str]
     ) -> ReviewDecision:
-        """The one decision: live, in shadow and in a fit. `codes` send the sample to review under the rules."""
+        """Decide on one sample.
+
+        Live results, shadow results and fits all use this. `codes` are the flags that send the sample to
+        review under the rules.
+        """
         if probability is not None and probability >= self.threshold:
             return ReviewDecision(review=True, asks=True)
         if probability is None or not codes:
@@ -117,7 +125,7 @@ def _tree_scorer(artifact: Artifact) -> Callable[[Sequence[Variables]], list[flo
 
 
 def load_scorer(artifact: Artifact) -> Callable[[Sequence[Variables]], list[float]]:
-    """What gives samples' log odds."""
+    """The function that gives samples' log odds under a stored model."""
     return (_tree_scorer if artifact.meta["method"] == "boosted" else _step_scorer)(artifact)
 
 

@@ -30,7 +30,10 @@ def limits(share: float, size: float) -> Estimate:
 
 
 def share(events: Bools, weights: Floats, groups: Ints) -> Estimate:
-    """The limits use the smaller of two effective sizes: by the weights, and by the patients."""
+    """The weighted share of rows with the event, and its limits.
+
+    They use the smaller of two effective sample sizes: one from the weights, and one from clustering by patient.
+    """
     mean, variance = mean_and_variance(events.astype(float), groups, weights)
     size = effective_size(weights)
     return limits(mean, min(size, mean * (1 - mean) / variance) if 0 < mean < 1 and variance > 0 else size)
@@ -59,7 +62,7 @@ def review_rate_at(sensitivity: float, scores: Floats, cases: Cases) -> float:
 
 
 def auc(scores: Floats, cases: Cases) -> Estimate:
-    """With Hanley and McNeil's limits."""
+    """The AUC, with Hanley and McNeil's 95% limits."""
     area = area_under_curve(scores, cases.abnormal, cases.weights)
     positive, negative = (cases.weights * side for side in (cases.abnormal, ~cases.abnormal))
     m, n = (effective_size(np.bincount(cases.groups, side).astype(float)) for side in (positive, negative))

@@ -66,7 +66,7 @@ class Refiner:
         self._counts = [counts.astype(float) for _, _, counts in distinct]
 
     def search(self, stable: Bools) -> Fit:
-        """Cutoffs enter from the `stable` slots, move, leave, and make way for better ones."""
+        """Add cutoffs from the `stable` slots, and move, drop or swap them, while the fit improves."""
         fit = self.fit([])
         for _ in range(2 * _MOST_CUTOFFS):
             grown = self._add(fit, stable) if len(fit.terms) < _MOST_CUTOFFS else None
@@ -78,7 +78,10 @@ class Refiner:
         return fit
 
     def fit(self, terms: list[Term], near: Fit | None = None) -> Fit:
-        """Newton's method, started from the coefficients that `near` has for the same terms."""
+        """Logistic regression by Newton's method, started from the coefficients of `near`.
+
+        scikit-learn's takes over twice as long, and does not give the covariance that the search needs.
+        """
         y = self._y
         columns = np.array([np.ones(len(y)), *(self.ranks[variable] > rank for variable, rank in terms)])
         ridge = np.array([0, *[_RIDGE] * len(terms)])
@@ -183,7 +186,7 @@ class Refiner:
         return max(grown, key=self._penalised_likelihood, default=None)
 
     def _swap(self, fit: Fit, stable: Bools) -> Fit:
-        """Replace a cutoff that only stood in for one on a correlated variable."""
+        """Replace a cutoff if one on another, correlated variable fits better."""
         for index, term in enumerate(fit.terms):
             other = self._add(self.without(fit, index), stable & (self._steps.variables != term.variable))
             if other is not None and other.log_likelihood > fit.log_likelihood:

@@ -1,4 +1,4 @@
-"""The page on which a supervisor decides about a smear model. All of it is about the one model that was tried."""
+"""The report from which a supervisor decides on a smear model. It describes exactly the model that was tested."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -104,7 +104,10 @@ def _summary(trial: Trial, method: str) -> Part:
 
 
 def _in_words(found: Sequence[bands.Band], *, reviewed: bool) -> str:
-    """A reviewed end is told by the last value that is released, as limits are: "below 50"."""
+    """The reviewed or the released bands as text.
+
+    An open-ended reviewed band is written like a limit, from the nearest released value: "below 50".
+    """
     texts = []
     for place, (low, high, own) in enumerate(found):
         if own != reviewed:

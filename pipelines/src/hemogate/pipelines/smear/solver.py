@@ -65,7 +65,7 @@ class _Quadratic:
     def _solve_active_set(self, slope: Floats, beta: Floats, penalty: Floats) -> None:
         """Solve for the non-zero coefficients at once, stopping at zero any that would change sign.
 
-        Single coordinates crawl along neighbouring steps, which are nearly the same column.
+        Coordinate descent is slow on neighbouring steps, which are nearly the same column.
         """
         free = np.flatnonzero(beta)
         if not len(free):

@@ -1,4 +1,4 @@
-"""`hemogate fit cutoffs`, and the course that `fit boosted` shares with it."""
+"""`hemogate fit cutoffs`, and the comparison that `fit boosted` shares with it."""
 
 from collections.abc import Callable, Mapping, Sequence
 

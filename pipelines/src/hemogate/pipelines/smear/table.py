@@ -163,7 +163,7 @@ class LabelledTable:
     def _counts(
         self, table: pd.DataFrame, samples: list[dict[str, float]], times: list[float | None]
     ) -> Iterator[Input[Cbc]]:
-        """Each row that has a count, as an analyzer would have sent it. Its id is its place."""
+        """Each row that has a count, as an analyzer would have sent it. Its id is its row index."""
         sexes, headers = {code: sex for sex, code in IS_MALE.items()}, table.attrs.get("fields", {})
         patients, wards, devices, listed = (
             _texts(table, headers.get(name, name)) for name in ("patient_id", "ward", "device", "alarms")
@@ -183,7 +183,10 @@ class LabelledTable:
                 yield Input(f"{row:016}", devices[row] or "file", at or 0, at or 0, cbc)
 
     def _apply_rules(self, counts: Iterable[Input[Cbc]], rows: int) -> list[list[str]]:
-        """The flags that stop each row's release, from the live pipeline. A file's order is no analyzer's drift."""
+        """The flags that stop each row's release, from the live pipeline.
+
+        Drift detection is off, because a file's rows need not be one analyzer's stream.
+        """
         codes: list[list[str]] = [[] for _ in range(rows)]
         batch = sorted(counts, key=lambda item: item.at)
         pipeline = CbcPipeline(self._request.settings)

@@ -8,7 +8,7 @@ from hemogate.pipelines.numbers import Measured
 from hemogate.pipelines.thyroid.messages import Panel
 from hemogate.pipelines.thyroid.settings import Group, Hormone, Limits
 
-# Below this TSH, a hormone too high to be plausible may well be true.
+# With TSH below this, an implausibly high hormone result may be real.
 _SUPPRESSED_TSH = 0.1
 _WHOSE = {
     "first_days": "under 3 days old",
@@ -19,7 +19,7 @@ _WHOSE = {
 
 
 def critical_flags(panel: Panel, groups: Mapping[Group, Limits]) -> list[Flag]:
-    """By the strictest limits of the groups that the patient may be in."""
+    """The panel's critical flags, by the strictest limits among the groups that the patient may be in."""
     lows: dict[Hormone, float] = {}
     highs: dict[Hormone, float] = {}
     for limits in groups.values():
@@ -32,7 +32,7 @@ def critical_flags(panel: Panel, groups: Mapping[Group, Limits]) -> list[Flag]:
 def _beyond(panel: Panel, side: str, limits: Mapping[Hormone, float], whose: str) -> Iterator[Flag]:
     sign, word = ("<", "below") if side == "low" else (">", "above")
 
-    def passes(reading: Measured, limit: float) -> bool:
+    def exceeds(reading: Measured, limit: float) -> bool:
         """A result off the assay's scale on this side may lie beyond any limit."""
         if reading.bound == sign:
             return True
@@ -42,11 +42,13 @@ def _beyond(panel: Panel, side: str, limits: Mapping[Hormone, float], whose: str
     suppressed = tsh is not None and (tsh.value < _SUPPRESSED_TSH or tsh == (_SUPPRESSED_TSH, "<"))
     for name, limit in limits.items():
         analyte, value = CHEMISTRY[name], None
-        if (reading := panel.readings.get(name)) and passes(reading, limit):
-            verb = "is" if passes(Measured(reading.value), limit) or reading.value == limit else "may be"
+        if (reading := panel.readings.get(name)) and exceeds(reading, limit):
+            verb = "is" if exceeds(Measured(reading.value), limit) or reading.value == limit else "may be"
             text, value = f"{reading.bound}{reading.value:g} {analyte.unit} {verb}", reading.value
         elif any(
-            all(passes(each, limit) for each in (meanings[:1] if suppressed and side == "high" else meanings))
+            all(
+                exceeds(each, limit) for each in (meanings[:1] if suppressed and side == "high" else meanings)
+            )
             for meanings in panel.in_doubt.get(name, ())
         ):
             text = "has no usable result, and may be"

@@ -25,7 +25,7 @@ class SimpleAverage(ArrayRegressor):
 
 
 class WeightedAverage(SimpleAverage):
-    """Weights in proportion to each column's R². One with no skill gets none, unless that is all of them."""
+    """Weights in proportion to each column's R². A negative R² counts as 0. If all are 0, the weights are equal."""
 
     def _solve(self, rows: Floats, target: Floats) -> Predictor:
         skill = np.maximum([r_squared(column, target) for column in rows.T], 0)

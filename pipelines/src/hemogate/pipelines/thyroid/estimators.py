@@ -51,19 +51,19 @@ class LevenbergMarquardtMLP(ArrayRegressor):
 
 
 def _knots(values: Floats, count: int) -> Floats:
-    """Midway between even and quantile spacing: the tails, where disease is, get knots, and so does the bulk."""
+    """Knots midway between even and quantile spacing, so that both the bulk and the tails get some."""
     even = np.linspace(values.min(), max(values.max(), values.min() + 1e-6), count)
     knots: Floats = (even + np.quantile(values, np.linspace(0, 1, count))) / 2
     return knots
 
 
-def _hats(values: Floats, knots: Floats) -> Floats:
+def _hat_basis(values: Floats, knots: Floats) -> Floats:
     """The weight of each knot's height in a linear interpolation, with a row per knot."""
     place = np.interp(values, knots, np.arange(len(knots)))
     return np.asarray(np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]), 0))
 
 
-def _bending(knots: Floats) -> Floats:
+def _curvature_penalty(knots: Floats) -> Floats:
     """The quadratic form that sums the squared changes of slope, in steps of the mean knot spacing."""
     gaps = np.diff(knots)
     bends = np.diff(np.diff(np.eye(len(knots)), axis=0) * (gaps.mean() / gaps)[:, None], axis=0)
@@ -85,22 +85,24 @@ class HammersteinWiener(ArrayRegressor):
     def _solve(self, rows: Floats, target: Floats) -> Blocks:
         scores, mean, spread = standardise(target)
         knots = np.array([_knots(column, self.units + 1) for column in rows.T])
-        hats = np.vstack(list(map(_hats, rows.T, knots)))
+        hats = np.vstack(list(map(_hat_basis, rows.T, knots)))
         split = len(hats)
-        input_penalty = self.smoothing * (block_diag(*map(_bending, knots)) + 0.1 * np.eye(split))
+        input_penalty = self.smoothing * (block_diag(*map(_curvature_penalty, knots)) + 0.1 * np.eye(split))
         additive = solve(hats @ hats.T + input_penalty, hats @ scores, assume_a="pos")
         output_knots = _knots(additive @ hats, self.units + 1)
 
         def slopes(weights: Floats) -> Floats:
             total = weights[:split] @ hats
             gains = np.pad(np.diff(weights[split:]) / np.diff(output_knots), 1)
-            return np.vstack([hats * gains[np.searchsorted(output_knots, total)], _hats(total, output_knots)])
+            return np.vstack(
+                [hats * gains[np.searchsorted(output_knots, total)], _hat_basis(total, output_knots)]
+            )
 
         weights = levenberg_marquardt(
             lambda weights: np.interp(weights[:split] @ hats, output_knots, weights[split:]) - scores,
             slopes,
             np.concatenate([additive, output_knots]),
-            block_diag(input_penalty, self.smoothing * _bending(output_knots)),
+            block_diag(input_penalty, self.smoothing * _curvature_penalty(output_knots)),
             self.evaluations,
         )
         return Blocks(

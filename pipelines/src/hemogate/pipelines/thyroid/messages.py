@@ -6,13 +6,14 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta
 
+from hemogate.pipelines.ages import DAYS_A_YEAR
 from hemogate.pipelines.analytes import CHEMISTRY, chemistry_named, unit_factor
 from hemogate.pipelines.flags import Flag
 from hemogate.pipelines.headers import name_and_unit
 from hemogate.pipelines.messages import Sample
 from hemogate.pipelines.numbers import Measured, is_ambiguous, read_result
 from hemogate.pipelines.sex import IS_MALE, read_sex
-from hemogate.pipelines.thyroid.settings import DAYS_A_YEAR, Hormone
+from hemogate.pipelines.thyroid.settings import Hormone
 
 Text = Annotated[str, Meta(max_length=200)]
 AGE_FIELDS = ("age_hours", "age_days", "birth_date", "age_years")
@@ -34,11 +35,11 @@ def is_female(sex: str | None) -> float | None:
 
 
 class Panel(NamedTuple):
-    """A test that failed or is in doubt has None. Each doubt is a flag."""
+    """One sample's results. A test that failed or is doubtful has None, and `doubts` has a flag for each doubt."""
 
     readings: dict[str, Measured | None]
     doubts: list[Flag]
-    # Each result that could not be used, as every value that it may stand for. The first is the one as sent.
+    # For each result that could not be used, every value that it could mean. The first is the value as sent.
     in_doubt: dict[str, list[list[Measured]]]
 
 
@@ -84,7 +85,7 @@ class Chemistry(Sample, kw_only=True):
         return panel
 
     def days_old(self) -> float | None:
-        """From the finest of the fields that are finer than years."""
+        """The age in days, from `age_hours`, `age_days` or `birth_date`, in that order."""
         if self.age_hours is not None:
             return self.age_hours / 24
         if self.age_days is None and self.birth_date and self.measured_at:
@@ -125,19 +126,19 @@ def _converted(name: str, reading: Measured, unit: str, panel: Panel) -> Measure
     factor = unit_factor(name, unit) if unit else 1
     if factor is None:
         _doubt(panel, "unit", name, f"has the unknown unit {unit!r}")
-        _note_meanings(panel, name, reading, 1)
+        _note_possible_values(panel, name, reading, 1)
         return None
     value = float(f"{reading.value * factor:.5g}")
-    # A converted result cannot have been meant in another unit, so an extreme one is believed.
+    # A result with a stated other unit is unlikely to be a mix-up of units, so its plausible range is wider.
     slack = 1 if factor == 1 else 3
     if not analyte.lowest / slack <= value <= analyte.highest * slack:
         _doubt(panel, "implausible", name, f"{value:g} is not plausible in {analyte.unit}; check its unit")
-        _note_meanings(panel, name, reading, factor)
+        _note_possible_values(panel, name, reading, factor)
         return None
     return Measured(value, reading.bound)
 
 
-def _note_meanings(panel: Panel, name: str, reading: Measured, stated: float) -> None:
+def _note_possible_values(panel: Panel, name: str, reading: Measured, stated: float) -> None:
     if reading.value >= 0:
         factors = (stated, *CHEMISTRY[name].factors.values())
         meanings = [Measured(reading.value * factor, reading.bound) for factor in factors]

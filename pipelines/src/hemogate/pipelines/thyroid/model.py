@@ -17,8 +17,8 @@ from hemogate.pipelines.regression.predictors import Predictor, Scaling, pack, u
 class TshModel:
     """`combiner` joins the predictions of `members`. `bounds` are the 95% error bounds of log TSH.
 
-    Errors are larger where the estimate is unusual. So each of `tails` is an estimate and the bounds there,
-    in ascending order. Format 1 has none.
+    Errors are larger where the estimate is unusual, so `tails` holds (estimate, lower bound, upper bound) at
+    several estimates, in ascending order. A model of format 1 has no `tails`.
     """
 
     inputs: Sequence[str]

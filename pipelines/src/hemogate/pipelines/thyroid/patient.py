@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple, Self
 
+from hemogate.pipelines.ages import DAYS_A_YEAR
 from hemogate.pipelines.thyroid.messages import AGE_FIELDS, Chemistry
-from hemogate.pipelines.thyroid.settings import DAYS_A_YEAR, Group, Ranges
+from hemogate.pipelines.thyroid.settings import Group, Ranges
 
 _ADULT_DAYS = 40 * DAYS_A_YEAR
 _SURGE_DAYS, _INFANT_DAYS, _CHILD_DAYS = 3, 3 * 365, 12 * DAYS_A_YEAR
 
 
 class Patient(NamedTuple):
-    """The age lies between the two, in days. `pregnant` is None if it was sent, and could not be read."""
+    """`youngest` and `oldest` bound the age, in days. `pregnant` is None if it was sent but could not be read."""
 
     youngest: float
     oldest: float
@@ -20,7 +21,10 @@ class Patient(NamedTuple):
 
     @classmethod
     def of(cls, message: Chemistry) -> Self:
-        """No age counts as adult. An age of 0 years is any in the first year, and an unreadable one any at all."""
+        """A patient with no age is an adult.
+
+        An age of 0 years may be any day of the first year, and an unreadable age may be any age.
+        """
         unread = message.unread_fields or ()
         pregnant = None if "pregnant" in unread else bool(message.pregnant)
         if (days := message.days_old()) is not None:
@@ -37,11 +41,14 @@ class Patient(NamedTuple):
 
     @property
     def is_modelled(self) -> bool:
-        """TSH follows the other hormones differently in children and in pregnancy."""
+        """Whether the TSH model applies.
+
+        TSH relates to the other hormones differently in children and in pregnancy.
+        """
         return self.youngest >= _CHILD_DAYS and self.pregnant is False
 
     def ranges(self, bands: Sequence[Ranges]) -> Ranges | None:
-        """None unless one band fits every age that the patient may have."""
+        """The patient's reference ranges. None unless one band fits every age that the patient may have."""
         fitting = [band for band in bands if band.pregnant is self.pregnant and band.first_day <= self.oldest]
         band = max(fitting, key=lambda band: band.first_day, default=None)
         return band if band and band.first_day <= self.youngest else None

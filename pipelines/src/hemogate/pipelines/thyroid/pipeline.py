@@ -109,7 +109,7 @@ def _with_known_age(message: Chemistry, tube: Specimen, state: State) -> Chemist
         return message
     known = with_known_particulars(state, tube)
     years = known.age_years if message.age_years is None else message.age_years
-    # Part of a year, counted on from an age of 0, is no finer than that was.
+    # A fraction of a year that was counted on from an age of 0 years is no more exact than that age.
     years = 0 if years is not None and years < 1 else years
     return structs.replace(message, birth_date=known.birth_date, age_years=years)
 
@@ -127,7 +127,8 @@ def _estimate_and_learn(
     tests = {name: reading.likely for name, reading in panel.readings.items() if reading}
     tsh = tests.pop("tsh", None)
     known = tests | message.facts()
-    # A panel that contradicts its patient's record is filed under nobody, so its example could not be erased.
+    # A panel that contradicts its patient's record is filed under no patient. It is not kept as an example,
+    # because erasing the patient would miss it.
     if tests and tsh is not None and (tube.patient_key or tube.isolated or not tube.patient_id):
         slot = (state.get(EXAMPLES, _MODEL) or 0) % MAX_EXAMPLES
         example = Example(known, tsh, group_of(message), item.received_at, item.device)

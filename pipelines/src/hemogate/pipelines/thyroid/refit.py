@@ -35,7 +35,7 @@ _TSH = Quantity("TSH results", Wording("error", lambda size: f"{expm1(size):.0%}
 _EXPLAINED = Wording("explained share of TSH's variation", "{:.0%}".format)
 _LOST_SKILL = (
     "On results that a person confirmed, the active version did worse than always giving the mean. "
-    "This one takes its place, and gives no estimate."
+    "This version replaces it, and gives no estimate."
 )
 
 
@@ -83,9 +83,9 @@ class ThyroidLearner(Learner):
         labels = Labels.of(_TSH, target, groups, [row.arrival for row in examples.rows], examples.disputes)
         held = always_held_out(groups)
         current = None
-        if active is not None and (serving := self.load(active)).skilful:
-            estimates, stamp = serving.predict_log(matrix_of(serving.inputs, known)), Stamp.of(active)
-            sd = (serving.bounds[1] - serving.bounds[0]) / 4
+        if active is not None and (in_use := self.load(active)).skilful:
+            estimates, stamp = in_use.predict_log(matrix_of(in_use.inputs, known)), Stamp.of(active)
+            sd = (in_use.bounds[1] - in_use.bounds[0]) / 4
             check_labels(labels, current := Active(estimates, sd, held | (labels.at > stamp.until), stamp))
 
         rows = matrix_of(inputs, known)

@@ -4,11 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from hemogate.pipelines.ages import DAYS_A_YEAR
 from hemogate.pipelines.analytes import CHEMISTRY
 from hemogate.pipelines.interface import Section
-from hemogate.pipelines.specimens.identity import DAY, YEAR
 
-DAYS_A_YEAR = YEAR / DAY
 Hormone = Literal["tsh", "ft4", "ft3", "t4", "t3"]
 # Under 3 days, under 3 years, pregnant, and everybody else.
 Group = Literal["first_days", "infant", "pregnancy", "general"]
@@ -112,7 +111,7 @@ class ThyroidSettings(Section):
 
     @field_validator("ranges")
     @classmethod
-    def _for_others_too(cls, given: list[Ranges]) -> list[Ranges]:
+    def _keep_defaults_beside_pregnancy(cls, given: list[Ranges]) -> list[Ranges]:
         return [*_RANGES, *given] if all(band.pregnant for band in given) else given
 
     @field_validator("critical")

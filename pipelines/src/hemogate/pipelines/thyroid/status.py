@@ -65,7 +65,10 @@ def status_of(levels: Mapping[str, Level | None]) -> Status:
 
 
 def unless_reassuring(status: Status, against: str) -> Status:
-    """`normal` and `subclinical` would say that nothing is urgent."""
+    """Replace `normal` and `subclinical`, which would suggest that nothing is urgent, with `undetermined`.
+
+    `against` gives the reason.
+    """
     if status.status not in ("normal", "subclinical"):
         return status
     return Status("undetermined", f"{status.message}, but {against}", status.direction)

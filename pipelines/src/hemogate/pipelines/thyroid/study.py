@@ -43,7 +43,9 @@ def study(request: StudyRequest) -> Study:
         f"r2_folds, from folds of the other rows, made the choice. The 95% interval held {coverage:.1%} of them."
     ]
     if not model.skilful:
-        notes.append("No skill: a gateway would publish the status and no estimate.")
+        notes.append(
+            "The model does not predict well enough, so a gateway would publish the status and no estimate."
+        )
     predictions = None
     if test_rows is not None:
         bands = _bands(model, test_rows, target)
@@ -51,7 +53,7 @@ def study(request: StudyRequest) -> Study:
         predictions = pd.DataFrame(own_unit, columns=["prediction", "low", "high"])
         if lacking := int(np.isnan(test_rows).any(axis=1).sum()):
             notes.append(
-                f"{lacking:,} test rows lack an input, so their intervals are no narrower than the trivial one."
+                f"{lacking:,} test rows lack an input, so their intervals are at least as wide as the population's."
             )
     obstacles = [] if name == "tsh" else ["a gateway estimates only TSH"]
     obstacles += filter(None, map(table.why_not_deployable, [name, *inputs]))

@@ -18,7 +18,7 @@ from hemogate.pipelines.thyroid.ensemble import COMBINERS, Ensemble, paper_model
 from hemogate.pipelines.thyroid.model import TshModel
 
 MIN_CALIBRATION, MIN_VERIFICATION = 45, 15
-# The shares of the estimates, from either end, that get bounds of their own.
+# The shares of the estimates, from each end, that get their own error bounds.
 _TAILS, _FEWEST_IN_A_TAIL = (0.25, 0.1, 0.025), 40
 
 
@@ -31,7 +31,7 @@ class Trained:
 
 
 def log_of(target: Floats) -> Floats:
-    """A result of zero was rounded down, and counts as half of the least that was not."""
+    """The logarithm of each result. A zero was rounded down, so it counts as half of the smallest positive result."""
     return np.asarray(np.log(np.maximum(target, target[target > 0].min(initial=1) / 2)))
 
 
