@@ -9,6 +9,7 @@ import prometheus_client as prometheus
 from river import drift, linear_model, stats
 
 from hemogate.gateway.intake.entries import Delivery
+from hemogate.gateway.monitoring.metrics import Metrics
 from hemogate.gateway.monitoring.series import MAX_LABELLED_DEVICES
 from hemogate.gateway.service import Service
 from hemogate.gateway.settings import load_settings
@@ -77,7 +78,7 @@ async def rows(folder):
     sections = {"store": {"data_dir": folder}, "http": {"address": "127.0.0.1:0"}}
     service = Service(load_settings(drift={"baseline_results": 200}, **sections))
     engine, metrics = service.intake.engine, service.metrics
-    count_commit, storage = metrics._count, SqliteStorage(engine.db)
+    count_commit, storage = metrics.note_commit, SqliteStorage(engine.db)
     watch = DriftWatch(DriftSettings())
 
     def read(events):
@@ -101,7 +102,7 @@ async def rows(folder):
         plain = cpu_us(plain_drift(), [entry.input for entry in entries])
         found.append((f"Drift detection, batches of {size}", ours, "river per sample, not stored", plain))
         commits = [engine.commit(batch, time.time()) for batch in batches]
-        ours = cpu_us(count_commit, commits)
+        ours = cpu_us(count_commit, commits) + cpu_us(Metrics._count, [metrics])
         results = [out.result for commit in commits for out in commit.results if out.result.kind == "flags"]
         found.append(
             (f"Metrics, batches of {size}", ours, "prometheus_client", cpu_us(plain_metrics(), results))

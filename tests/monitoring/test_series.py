@@ -1,12 +1,17 @@
+from contextlib import closing
 from math import nan
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hemogate.gateway.intake.entries import Committed, Delivery
+from hemogate.gateway.intake.queue import Intake
+from hemogate.gateway.monitoring.metrics import MAX_UNCOUNTED, Metrics
 from hemogate.gateway.monitoring.sequences import Sequence
 from hemogate.gateway.monitoring.series import MAX_LABELLED_DEVICES, OTHER_DEVICES, Series
 from hemogate.pipelines.measures import Measure, each
+from tests.support.site import Site
 
 COUNTER = Measure("things", "counter", "Things.", ("device", "size"), each(("small", "large")))
 GAUGE = Measure("level", "gauge", "Level.", ("device",))
@@ -60,3 +65,15 @@ def test_sequence(numbers, expected):
 @given(st.lists(st.integers(1, 30), min_size=1, unique=True))
 def test_gaps_less_late_arrivals_are_the_numbers_missing_in_any_order(numbers):
     assert sum(map(Sequence(0).follow, numbers)) == max(numbers) - len(numbers)
+
+
+def test_lone_commits_are_counted_before_a_scrape_and_few_wait_without_one(tmp_path):
+    site = Site(tmp_path)
+    with closing(Intake(site.engine, site.reader)) as intake:
+        metrics = Metrics(intake, site.db, [], [])
+        for number in range(MAX_UNCOUNTED + 3):
+            entry = site.reader.read(Delivery("cbc", "xn", b"{%d" % number, 0))
+            metrics.note_commit(Committed([entry], []))
+        assert len(metrics._uncounted) == 3
+        for name in ("commits_total", "commit_latency_seconds_count"):
+            assert metrics.registry.get_sample_value(f"hemogate_{name}") == MAX_UNCOUNTED + 3

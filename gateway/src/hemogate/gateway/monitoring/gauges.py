@@ -97,7 +97,7 @@ def read_process(site: str, health: Health, own: Links) -> Iterator[MetricValue]
         yield CONNECTED, (), link.subscribed.is_set()
         yield CONNECTIONS, (), link.connections
         yield SESSIONS_LOST, (), link.sessions_lost
-        # Absent until the broker tells: a zero would make its old losses look new after each restart.
+        # Absent until the broker reports it: a zero would make its old losses look new after each restart.
         yield DROPPED, (), link.dropped
     links: Counter[tuple[str, str]] = Counter()
     refused: Counter[tuple[str, str]] = Counter()

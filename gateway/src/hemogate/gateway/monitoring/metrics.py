@@ -15,7 +15,7 @@ from hemogate.gateway.intake.entries import Committed
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.monitoring import gauges
 from hemogate.gateway.monitoring.series import MAX_LABELLED_DEVICES, Series
-from hemogate.gateway.monitoring.traffic import Traffic
+from hemogate.gateway.monitoring.traffic import Commit, Traffic
 from hemogate.gateway.refits.ledger import OUTCOMES
 from hemogate.gateway.store import devices
 from hemogate.gateway.store.storage import SqliteStorage
@@ -25,6 +25,9 @@ from hemogate.pipelines.state import State
 
 log = logging.getLogger(__name__)
 
+# Commits are counted once this many of their inputs and results wait.
+MAX_UNCOUNTED = 200
+
 REFITS = Measure("refits", "counter", "Refits, by outcome.", ("model", "outcome"))
 REFIT_TIME = Measure("refit_seconds", "counter", "Time spent on refits.", ("model",))
 FAILURES = Measure("metric_failures", "counter", "Times that some metrics could not be worked out.")
@@ -33,7 +36,10 @@ UNLABELLED = Measure("devices_unlabelled", "gauge", "Devices past the bound on l
 
 
 class Metrics(Collector):
-    """Counts and is scraped on the event loop, so it needs no lock."""
+    """It counts and is scraped on the event loop, so it needs no lock.
+
+    Small commits are counted together, which costs a fraction of counting each. A scrape first counts those that wait.
+    """
 
     def __init__(
         self,
@@ -53,6 +59,8 @@ class Metrics(Collector):
         self._started_at = time.time()
         self._senders: set[tuple[str, str]] = set()
         self._failed: set[str] = set()
+        self._uncounted: list[Commit] = []
+        self._backlog = 0
 
         self._series.start(counted)
         self._series.add(self._traffic.zeros())
@@ -65,13 +73,14 @@ class Metrics(Collector):
             self._admit("cbc", analyzer)
         for seen in devices.latest(db, MAX_LABELLED_DEVICES):
             self._admit(seen.kind, seen.device)
-        intake.listeners.append(self._count)
+        intake.listeners.append(self.note_commit)
 
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
 
     def collect(self) -> Iterator[Metric]:
+        self._count()
         state = State(SqliteStorage(self._db))
         readings: list[MetricValue] = [(STARTED, (), self._started_at)]
         for source in self._sources:
@@ -86,7 +95,7 @@ class Metrics(Collector):
             (UNLABELLED, (), len({device for _, device in self._senders} - self._series.labelled))
         )
         yield from self._series.families(readings)
-        yield self._traffic.latency()
+        yield from self._traffic.latency.collect()
 
     def _admit(self, kind: str, device: str) -> None:
         if (kind, device) not in self._senders:
@@ -96,17 +105,23 @@ class Metrics(Collector):
             ]
             self._series.admit(device, [*Traffic.measures, *own])
 
-    def _count(self, committed: Committed) -> None:
-        for kind, device in {(e.kind, e.device) for e in committed.entries if e.outcome == "accepted"}:
-            self._admit(kind, device)
-        self._series.add(self._guarded(self._traffic.tally, committed, time.time()))
+    def note_commit(self, committed: Committed) -> None:
+        if committed.entries or committed.results:
+            self._uncounted.append((committed, time.time()))
+            self._backlog += len(committed.entries) + len(committed.results)
+            if self._backlog >= MAX_UNCOUNTED:
+                self._count()
+
+    def _count(self) -> None:
+        commits, self._uncounted, self._backlog = self._uncounted, [], 0
+        self._series.add(self._guarded(self._traffic.tally, commits, self._admit))
         results: defaultdict[str, list[Result]] = defaultdict(list)
-        for out in committed.results:
-            if "isolated" not in out.result.body:
-                results[out.result.kind].append(out.result)
-        if results:
-            for meter in self._meters:
-                self._series.add(self._guarded(meter.tally, results))
+        for committed, _ in commits:
+            for out in committed.results:
+                if "isolated" not in (result := out.result).body:
+                    results[result.kind].append(result)
+        for meter in self._meters:
+            self._series.add(self._guarded(meter.tally, results))
 
     def count_refit(self, name: str, outcome: str, seconds: float) -> None:
         model = name.partition(":")[0]

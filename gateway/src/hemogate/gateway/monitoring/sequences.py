@@ -15,7 +15,7 @@ class _Numbered(Struct):
 
 
 def seq_of(payload: bytes) -> int | None:
-    """The counter in a payload that may be of no other use."""
+    """The counter in a payload, even in one that is otherwise invalid."""
     with suppress(DecodeError, UnicodeError, RecursionError):
         return json.decode(payload.removeprefix(b"\xef\xbb\xbf"), type=_Numbered).seq
     return None
@@ -29,7 +29,7 @@ class Sequence:
         self._gaps: deque[range] = deque(maxlen=_GAPS_REMEMBERED)
         self._unreadable = 0
 
-    def excuse(self) -> None:
+    def note_unreadable(self) -> None:
         """A message arrived whose number cannot be read."""
         self._unreadable += 1
 

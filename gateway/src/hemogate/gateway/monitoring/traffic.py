@@ -1,13 +1,10 @@
 """What is counted at each commit: inputs by outcome, their latency, and gaps in their numbering."""
 
 import sqlite3
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator
 
-from prometheus_client.core import HistogramMetricFamily
-from prometheus_client.utils import floatToGoString
+from prometheus_client import Histogram, disable_created_metrics
 
 from hemogate.gateway.intake.entries import Committed, Entry
 from hemogate.gateway.monitoring.sequences import Sequence, seq_of
@@ -16,7 +13,10 @@ from hemogate.gateway.store import devices
 from hemogate.pipelines.measures import Measure, MetricValue
 
 UNKNOWN_KIND = "unknown"
-_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, float("inf"))
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+
+# With the time at which it was on disk.
+Commit = tuple[Committed, float]
 
 
 def _by_kind(name: str, text: str) -> Measure:
@@ -45,8 +45,13 @@ class Traffic:
     def __init__(self, kinds: Iterable[str]) -> None:
         self._kinds = set(kinds)
         self._sequences: dict[str, Sequence] = {}
-        self._latencies = [0] * len(_BUCKETS)
-        self._latency_sum = 0.0
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.latency = Histogram(
+            f"{PREFIX}commit_latency_seconds",
+            "From an input's arrival to its commit.",
+            buckets=_BUCKETS,
+            registry=None,
+        )
 
     def zeros(self) -> Iterator[MetricValue]:
         return (
@@ -59,23 +64,25 @@ class Traffic:
             if (seq := seq_of(payload)) is not None:
                 self._sequences[device] = Sequence(seq)
 
-    def tally(self, committed: Committed, now: float) -> Iterator[MetricValue]:
-        if not committed.entries:
-            return
-        answered = {out.result.body["id"] for out in committed.results}
+    def tally(self, commits: list[Commit], on_sender: Callable[[str, str], None]) -> Iterator[MetricValue]:
+        """`on_sender` is called with the kind and the device of accepted inputs."""
+        answered = {out.result.body["id"] for committed, _ in commits for out in committed.results}
         groups: defaultdict[tuple[str, str, str, bool], int] = defaultdict(int)
-        for entry in committed.entries:
-            outcome: str = "refused" if entry.is_refused_form else entry.outcome
-            groups[entry.kind, entry.device, outcome, entry.id in answered] += 1
-            waited = max(now - entry.received_at, 0)
-            self._latencies[bisect_left(_BUCKETS, waited)] += 1
-            self._latency_sum += waited
-            if entry.is_fault:
-                yield FAULTS, (self._label(entry.kind),), 1
-            if entry.outcome != "duplicate" and (skipped := self._follow(entry)):
-                yield (SKIPPED if skipped > 0 else LATE), (entry.device,), abs(skipped)
-        yield COMMITS, (), 1
+        observe = self.latency.observe
+        for committed, committed_at in commits:
+            for entry in committed.entries:
+                outcome: str = entry.outcome
+                if outcome == "rejected":
+                    yield FAULTS, (self._label(entry.kind),), entry.is_fault
+                    outcome = "refused" if entry.is_refused_form else outcome
+                groups[entry.kind, entry.device, outcome, entry.id in answered] += 1
+                observe(committed_at - entry.received_at if committed_at > entry.received_at else 0)
+                if outcome != "duplicate" and (skipped := self._follow(entry)):
+                    yield (SKIPPED if skipped > 0 else LATE), (entry.device,), abs(skipped)
+        yield COMMITS, (), sum(1 for committed, _ in commits if committed.entries)
         for (kind, device, outcome, has_answer), count in groups.items():
+            if outcome == "accepted":
+                on_sender(kind, device)
             label = (self._label(kind),)
             yield INPUTS, label, count
             yield DEVICE_INPUTS, (device,), count
@@ -86,11 +93,6 @@ class Traffic:
             elif has_answer and outcome in ("accepted", "isolated"):
                 yield RESULTS, label, count
 
-    def latency(self) -> HistogramMetricFamily:
-        buckets = list(zip(map(floatToGoString, _BUCKETS), accumulate(self._latencies), strict=True))
-        text = "From an input's arrival to its commit."
-        return HistogramMetricFamily(f"{PREFIX}commit_latency_seconds", text, buckets, self._latency_sum)
-
     def _label(self, kind: str) -> str:
         return kind if kind in self._kinds else UNKNOWN_KIND
 
@@ -99,11 +101,11 @@ class Traffic:
         if entry.input is not None:
             seq = entry.input.message.seq
         elif sequence is None:
-            # The names on unreadable inputs are not bounded.
+            # An unreadable input may bear any device name, so it starts no numbering.
             return 0
         elif (seq := seq_of(entry.payload)) is None:
             # It did arrive, so it is no gap, whatever number it was meant to have.
-            sequence.excuse()
+            sequence.note_unreadable()
         if seq is None:
             return 0
         if sequence is None:
