@@ -120,13 +120,23 @@ def in_the_console(folder, label):
             f"with no report {alone:.1f} ms", f"{beside / alone:.2f} of it",
         )  # fmt: skip
         with chromium() as browser:
-            tab, loaded = browser.new_page(), []
+            tab, loads = browser.new_page(), {"/report": [], "/report/file": [], "/settings": []}
             for _ in range(20):
-                loaded.append(loaded_ms(tab, f"{gateway.url}{path}&kept=1"))
-                assert tab.locator("iframe").count()
-        ours = f"served in {median(served):.0f} ms (first {first:.0f})"
-        ours += f", loaded in Chromium with the report in {median(loaded):.0f} ms (slowest {max(loaded):.0f})"
-        yield f"The console's Report page, {label}", ours, "", ""
+                for page, taken in loads.items():
+                    taken.append(loaded_ms(tab, f"{gateway.url}{page}?month=2026-06&kept=1"))
+                    assert page == "/settings" or tab.get_by_text("Released automatically").count()
+        plain = median(loads["/settings"])
+        for page, title, before in (
+            (
+                "/report",
+                "The console's Report page",
+                f"served in {median(served):.0f} ms (first {first:.0f}), ",
+            ),
+            ("/report/file", "The whole report's own page", ""),
+        ):
+            taken = median(loads[page])
+            ours = f"{before}loaded in Chromium in {taken:.0f} ms (slowest {max(loads[page]):.0f})"
+            yield f"{title}, {label}", ours, f"the Settings page {plain:.0f} ms", f"{taken / plain:.2f} of it"
 
 
 def measure():

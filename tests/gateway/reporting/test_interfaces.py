@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import socket
 import time
 from contextlib import closing
@@ -78,7 +79,7 @@ def test_the_csv_has_every_figure_and_no_formula(gateway, expected):
                     assert {name: float(row[name]) if row[name] else None for name in value} == value
 
 
-def test_the_page_shows_the_report_when_it_is_made_and_names_stay_text(gateway):
+def test_the_page_shows_the_summary_of_the_whole_report_in_which_names_stay_text(gateway):
     with chromium() as browser:
         page = browser.new_page()
         page.goto(f"{gateway.url}/report?kept=1")
@@ -86,12 +87,30 @@ def test_the_page_shows_the_report_when_it_is_made_and_names_stay_text(gateway):
         page.get_by_label("To", exact=True).fill("2026-10-30")
         page.get_by_role("button", name="Show these days").click()
         expect(page.get_by_text("The report is being made")).to_be_visible()
-        report = page.frame_locator("iframe")
-        expect(report.get_by_role("heading", name="never called")).to_be_visible(timeout=300_000)
+        expect(page.get_by_text("that was never called")).to_be_visible(timeout=300_000)
+        figures = page.locator(".headlines tr").all_inner_texts()
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="The whole report").click()
+        report = opened.value
+        expect(report.get_by_role("heading", name="never called")).to_be_visible()
+        summary = report.locator("section", has=report.get_by_role("heading", name="Summary"))
+        printed = summary.locator("tr:has(td) > td:not(:first-child)").all_text_contents()
+        assert len(figures) > 20
+        assert " ".join(figures).split() == re.sub("[()]", "", " ".join(printed)).split()
         for name in (TAG, FORMULA, f"Ward: {TAG}", "Analyzer: @SUM(1)", "Line: <b>2", "=1+1 <i>clumps</i>"):
             expect(report.get_by_role("cell", name=name, exact=True).first).to_be_visible()
         assert report.locator("img:not([src^='data:']), td *").count() == 0
         assert report.locator("img").count() == 6
+
+
+def test_the_page_says_what_the_store_lacks_and_names_no_patient(gateway):
+    with visitor(gateway.url) as web:
+        report = web.get("/report/file?from=2026-09-01&to=2026-10-03&format=json", timeout=300).json()
+        text = words(web.get("/report?from=2026-09-01&to=2026-10-03&kept=1")).partition("As of")[2]
+    assert "The store holds nothing from before" in text
+    assert all(caution in text for caution in report["cautions"])
+    named = [each["sample_id"] for key in ("never_called", "corrections") for each in report["lists"][key]]
+    assert named and not any(sample_id in text for sample_id in named)
 
 
 def test_a_wrong_period_is_refused_in_the_console(gateway):

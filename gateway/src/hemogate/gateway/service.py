@@ -32,7 +32,7 @@ from hemogate.gateway.monitoring.routes import monitoring_routes
 from hemogate.gateway.mqtt import publisher
 from hemogate.gateway.mqtt.link import Link
 from hemogate.gateway.refits.scheduler import Scheduler
-from hemogate.gateway.reporting.shelf import Shelf
+from hemogate.gateway.reporting.cache import ReportCache
 from hemogate.gateway.settings import Settings
 from hemogate.gateway.settings_record import SettingsRecord
 from hemogate.gateway.store import outbox, period
@@ -134,12 +134,12 @@ class Service:
                 damaged_models=lambda: self.intake.engine.models.damaged,
             )  # fmt: skip
             rates = self._rates = Rates(self.reader_db)
-            shelf = Shelf(settings.store.data_dir, settings.for_report())
+            reports = ReportCache(settings.store.data_dir, settings.for_report())
             self.intake.listeners.append(rates.count)
             site = settings.site
             pipelines = build_pipelines(settings, automatic_release=site.automatic_release)
             previews = Previews(DryRun(pipelines, site.timezone), site.name, settings.lis, site.timezone)
-            routes.append(Mount("", console_app(tools, rates, shelf, previews, settings, http.hosts)))
+            routes.append(Mount("", console_app(tools, rates, reports, previews, settings, http.hosts)))
         return routes
 
     def _store_client(self, device: str) -> StoreClient:

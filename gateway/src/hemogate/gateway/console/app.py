@@ -29,7 +29,7 @@ from hemogate.gateway.console.settings_history import SettingsPages
 from hemogate.gateway.console.treatment_records import RecordPages
 from hemogate.gateway.console.viewings import ViewingPages
 from hemogate.gateway.console.worklist import WorklistPages
-from hemogate.gateway.reporting.shelf import Shelf
+from hemogate.gateway.reporting.cache import ReportCache
 from hemogate.gateway.settings import Settings
 from hemogate.gateway.web.access import Forbidden
 from hemogate.gateway.web.guard import Guard
@@ -47,7 +47,7 @@ class _Assets(StaticFiles):
 def console_app(
     tools: PageTools,
     rates: Rates,
-    shelf: Shelf,
+    reports: ReportCache,
     previews: Previews,
     settings: Settings,
     hosts: Collection[str],
@@ -65,7 +65,7 @@ def console_app(
         ReferencePages(tools),
         ModelPages(tools),
         SettingsPages(tools),
-        QualityReportPages(tools, shelf),
+        QualityReportPages(tools, reports),
         SearchPages(tools),
         ViewingPages(tools),
     )

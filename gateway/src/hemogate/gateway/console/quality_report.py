@@ -1,4 +1,4 @@
-"""The quality report's page. It answers at once, and shows the report when another process has made it."""
+"""The quality report's page. It answers at once, and shows the main figures once another process has made them."""
 
 import asyncio
 import time
@@ -12,9 +12,9 @@ from starlette.routing import Route
 from hemogate.gateway.console.forms import text
 from hemogate.gateway.console.pages import Context, PageTools
 from hemogate.gateway.console.sheets import sheet
+from hemogate.gateway.reporting.cache import CachedReport, ReportCache
 from hemogate.gateway.reporting.job import Failed, Files
 from hemogate.gateway.reporting.periods import Period
-from hemogate.gateway.reporting.shelf import Kept, Shelf
 from hemogate.gateway.store import period as reads
 from hemogate.pipelines.messages import UnusableInput
 
@@ -23,8 +23,8 @@ _MEDIA_TYPES = {"html": "text/html", "csv": "text/csv", "json": "application/jso
 
 
 class QualityReportPages:
-    def __init__(self, tools: PageTools, shelf: Shelf) -> None:
-        self._tools, self._shelf = tools, shelf
+    def __init__(self, tools: PageTools, reports: ReportCache) -> None:
+        self._tools, self._reports = tools, reports
         self.routes = [Route("/report", self.show), Route("/report/file", self.file)]
 
     async def show(self, request: Request) -> Response:
@@ -42,7 +42,7 @@ class QualityReportPages:
         )
 
     async def file(self, request: Request) -> Response:
-        """It waits for a report that is not made yet."""
+        """The whole report, which names samples. The answer waits if it is not made yet."""
         if (kind := request.query_params.get("format", "html")) not in _MEDIA_TYPES:
             raise HTTPException(404, "A report's format is html, csv or json.")
         try:
@@ -68,16 +68,16 @@ class QualityReportPages:
         month, first, last = (text(request.query_params, name) for name in ("month", "from", "to"))
         return Period.read(month, first, last, self._tools.zone, time.time())
 
-    async def _kept(self, request: Request, period: Period) -> Kept | None:
+    async def _kept(self, request: Request, period: Period) -> CachedReport | None:
         """A page that refreshes itself says `kept`, so that it starts no work."""
-        if kept := self._shelf.get(period):
+        if kept := self._reports.get(period):
             erased = await self._tools.store.read(partial(reads.erasures, after_seq=kept.audit_seq))
             if erased:
-                self._shelf.discard(period)
+                self._reports.discard(period)
         if "kept" in request.query_params:
-            return self._shelf.get(period)
+            return self._reports.get(period)
         return await self._ask(period)
 
-    async def _ask(self, period: Period) -> Kept:
+    async def _ask(self, period: Period) -> CachedReport:
         audit_seq = await self._tools.store.read(reads.last_audit_seq)
-        return self._shelf.ask(period, audit_seq)
+        return self._reports.ask(period, audit_seq)

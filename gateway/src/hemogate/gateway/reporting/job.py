@@ -1,4 +1,4 @@
-"""Making a report in a process of its own, which gives way to the gateway's."""
+"""Making a report in a process of its own, at a lower priority than the gateway's."""
 
 import asyncio
 import pickle
@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hemogate.gateway.reporting.headlines import Headlines
 from hemogate.gateway.reporting.periods import Period
 from hemogate.gateway.reporting.settings import ReportingSite
 from hemogate.gateway.web.viewings import Shown
@@ -22,11 +23,12 @@ class Job(NamedTuple):
 
 
 class Files(NamedTuple):
-    """`shown` are the patients' tubes that they name."""
+    """A finished report. `shown` are the tubes that its files name, for the log of viewings."""
 
     made_at: float
     by_format: dict[str, bytes]
     shown: list[Shown]
+    headlines: Headlines
 
 
 class Failed(NamedTuple):

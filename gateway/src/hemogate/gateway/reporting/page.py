@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 
 from hemogate.gateway.reporting.gaps import counted
 from hemogate.gateway.reporting.plots import plots_of
-from hemogate.gateway.reporting.report import DIALYSIS, Made
+from hemogate.gateway.reporting.report import DIALYSIS, ReportWithRows
 from hemogate.gateway.reporting.topics import Topic, Values
 from hemogate.gateway.reporting.values import Times, Total
-from hemogate.gateway.reporting.wording import TIMES, shown_figures, shown_topics, summary, written
+from hemogate.gateway.reporting.wording import TIMES, headlines, shown_figures, shown_topics, summary, written
 from hemogate.pipelines.report import Part, render_report
 
 # CSV and JSON have no such limit.
@@ -20,7 +20,7 @@ MAX_ROWS = 200
 _UNNAMED = {"ward": "no ward given", "priority": "no order", "line": "no line"}
 
 
-def as_html(made: Made) -> str:
+def as_html(made: ReportWithRows) -> str:
     report = made.report
     about = {
         "Site": report.site,
@@ -32,16 +32,15 @@ def as_html(made: Made) -> str:
     return render_report(title, list(_parts(made)), about=about, signature=True)
 
 
-def _parts(made: Made) -> Iterator[Part]:
-    report, topics = made.report, shown_topics(made)
+def _parts(made: ReportWithRows) -> Iterator[Part]:
+    report, topics, main = made.report, shown_topics(made), headlines(made)
     if report.cautions:
         title = "Read this first" if report.complete else "This report is incomplete"
         yield Part(title, report.cautions, level="plain" if report.complete else "warning")
-    if uncalled := report.lists.never_called:
-        title = f"{counted(len(uncalled), 'tube')} with a critical value that was never called"
-        yield _listed(title, uncalled, level="warning")
+    if main.never_called:
+        yield _listed(main.never_called, report.lists.never_called, level="warning")
     if not topics:
-        yield Part("Summary", ["The store has no tube, control or treatment of this period."])
+        yield Part("Summary", [main.note])
         return
     notes = [TIMES]
     if topics[0] not in DIALYSIS:
@@ -76,7 +75,7 @@ def _starts(shifts: Mapping[str, time]) -> str:
     return ", ".join(f"{start:%H:%M} ({name})" for name, start in shifts.items())
 
 
-def _topic(made: Made, topic: Topic, *, new_page: bool) -> Part:
+def _topic(made: ReportWithRows, topic: Topic, *, new_page: bool) -> Part:
     findings, notes = made.report.topics[topic.key], [topic.scope]
     if not findings.complete:
         notes.append(

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hemogate.gateway.reporting.dialysis import NEAR_POINTS
-from hemogate.gateway.reporting.report import Made
+from hemogate.gateway.reporting.report import ReportWithRows
 from hemogate.pipelines.numerics import Floats
 
 _BLUE, _GREY, _AMBER, _RED = "#1f5fa8", "#b9c0c9", "#d98e04", "#b3261e"
 
 
-def plots_of(made: Made, topic: str) -> list[Figure]:
+def plots_of(made: ReportWithRows, topic: str) -> list[Figure]:
     """What is left of a thinned period would draw a false picture, so it has none."""
     if topic not in _DRAWINGS or not (made.report.topics[topic].complete and len(made.rows[topic])):
         return []
@@ -29,12 +29,12 @@ def plots_of(made: Made, topic: str) -> list[Figure]:
     return [figure]
 
 
-def _daily(made: Made, topic: str, figure: str, field: str) -> Floats:
+def _daily(made: ReportWithRows, topic: str, figure: str, field: str) -> Floats:
     days = made.report.topics[topic].by["day"].values()
     return np.array([getattr(values[figure], field) for values in days], float)
 
 
-def _by_day(made: Made, topic: str, axes: Axes, label: str) -> Floats:
+def _by_day(made: ReportWithRows, topic: str, axes: Axes, label: str) -> Floats:
     """Set up the axes, and return the days' places on them."""
     first, days = made.period.first, (made.period.last - made.period.first).days + 1
     ticks = range(0, days, 7 if 7 < days <= 42 else -(-days // 6))
@@ -46,7 +46,9 @@ def _by_day(made: Made, topic: str, axes: Axes, label: str) -> Floats:
     )
 
 
-def _stack(made: Made, topic: str, axes: Axes, label: str, *layers: tuple[str, str, Floats]) -> None:
+def _stack(
+    made: ReportWithRows, topic: str, axes: Axes, label: str, *layers: tuple[str, str, Floats]
+) -> None:
     days = _by_day(made, topic, axes, label)
     # One outline a layer, with a gap after each day, draws far sooner than a bar a day.
     edges, below = np.stack([days - 0.4, days + 0.4], 1).ravel(), np.zeros(len(days))
@@ -58,7 +60,7 @@ def _stack(made: Made, topic: str, axes: Axes, label: str, *layers: tuple[str, s
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
-def _volume(made: Made, figure: Figure) -> None:
+def _volume(made: ReportWithRows, figure: Figure) -> None:
     layers = (
         ("automatic", "Released automatically", _BLUE), ("verified", "Verified by a person", _AMBER),
         ("cancelled", "Cancelled", _GREY), ("no_final", "No final report", _RED),
@@ -67,7 +69,7 @@ def _volume(made: Made, figure: Figure) -> None:
     _stack(made, "volume", figure.subplots(), "Tubes a day", *heights)
 
 
-def _turnaround(made: Made, figure: Figure) -> None:
+def _turnaround(made: ReportWithRows, figure: Figure) -> None:
     known = [
         (key, label)
         for key, label in (("collection_to_final", "Collection to final"), ("run_to_final", "Run to final"))
@@ -83,7 +85,7 @@ def _turnaround(made: Made, figure: Figure) -> None:
         axes.set_ylim(bottom=0)
 
 
-def _criticals(made: Made, figure: Figure) -> None:
+def _criticals(made: ReportWithRows, figure: Figure) -> None:
     needed, never = (_daily(made, "criticals", "never_called", field) for field in ("of", "count"))
     in_time = _daily(made, "criticals", "called_in_time", "count")
     label = made.report.definitions["criticals"].figures["called_in_time"].label
@@ -95,19 +97,19 @@ def _criticals(made: Made, figure: Figure) -> None:
     _stack(made, "criticals", figure.subplots(), "Tubes a day", *layers)
 
 
-def _treatments(made: Made, figure: Figure) -> None:
+def _treatments(made: ReportWithRows, figure: Figure) -> None:
     every, alarmed = (_daily(made, "treatments", "with_patient_alarm", field) for field in ("of", "count"))
     layers = ("With no alarm about the patient", _BLUE, every - alarmed), ("With one", _RED, alarmed)
     _stack(made, "treatments", figure.subplots(), "Treatments a day", *layers)
 
 
-def _alarms(made: Made, figure: Figure) -> None:
+def _alarms(made: ReportWithRows, figure: Figure) -> None:
     every, patient = (_daily(made, "alarms", key, "value") for key in ("alarms", "patient_alarms"))
     layers = ("About the patient", _RED, patient), ("About the monitoring", _AMBER, every - patient)
     _stack(made, "alarms", figure.subplots(), "Alarms a day", *layers)
 
 
-def _accuracy(made: Made, figure: Figure) -> None:
+def _accuracy(made: ReportWithRows, figure: Figure) -> None:
     rows = made.rows["accuracy"]
     if len(rows := rows[~np.isnan(rows["error"])]):
         axes = figure.subplots()

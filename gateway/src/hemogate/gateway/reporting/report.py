@@ -51,8 +51,8 @@ class Report(Struct):
     definitions: dict[str, Definitions]
 
 
-class Made(NamedTuple):
-    """A report, with what its page draws on."""
+class ReportWithRows(NamedTuple):
+    """A report, with the rows that its plots need and the tubes that it names."""
 
     report: Report
     period: Period
@@ -67,14 +67,14 @@ def make(
     site: ReportingSite,
     now: float,
     on_progress: OnProgress = lambda done, total: None,
-) -> Made:
+) -> ReportWithRows:
     settings = site.report
     topics = (
         tubes.VOLUME, tubes.TURNAROUND, criticals.topic(settings.call_minutes), corrections.CORRECTIONS,
         smears.SMEARS, smears.RULES, analyzers.CONTROLS, analyzers.LEVELS, analyzers.STOPS, *DIALYSIS,
     )  # fmt: skip
     found = gather(db, period, now, on_progress)
-    # After the records, so that a sweep that ran meanwhile is seen.
+    # Read after the records, so that a retention sweep that ran meanwhile is seen.
     missing = list(gaps.missing(db, period, site.retention))
     incomplete = {key for gap in missing for key in gap.topics}
     dialysis_shifts = settings.dialysis_shifts or settings.shifts
@@ -98,7 +98,7 @@ def make(
         lists=found.lists,
         definitions={topic.key: _definitions(topic) for topic in topics},
     )
-    return Made(report, period, topics, found.rows, found.named)
+    return ReportWithRows(report, period, topics, found.rows, found.named)
 
 
 def _definitions(topic: Topic) -> Definitions:
