@@ -176,7 +176,7 @@ def drift(seeds=10):
                     if answer["interval"]:
                         error, own = (
                             abs(answer["hct"] - reference),
-                            calibration.estimate(line.absorbance(hct))[1],
+                            calibration.estimate(line.absorbance(hct)).margin,
                         )
                         width = np.ptp(answer["interval"])
                         rows.append((shift // 4, error <= own, error <= width / 2, width, error**2))

@@ -92,3 +92,27 @@ def test_undated_frames_are_read_each_on_its_own(line):
     answers = [line.read(0, hct, measured_at=None, undated=True) for hct in (30, 30.5, 40)]
     assert [answer["hct"] for answer in answers] == pytest.approx([30, 30.5, 40], abs=0.8)
     assert "`measured_at` is required" in line.read(0, measured_at=None)["reason"]
+
+
+def test_frames_of_several_grids_and_types_read_the_same_together_as_alone(line):
+    fine_nm = np.arange(449, 752, 0.7)
+    forms = [
+        lambda own: {"absorbance": own.tolist()},
+        lambda own: {
+            "absorbance": CubicSpline(GRID_NM, own)(fine_nm).tolist(),
+            "start_nm": 449,
+            "step_nm": 0.7,
+        },
+        lambda own: {"absorbance": [None, *own[1:].tolist()]},
+        lambda own: {"absorbance": own[:200].tolist()},
+        lambda own: {"absorbance": own.tolist(), "spectrometer": "other-9"},
+    ]
+    fields = [
+        form(line.absorbance(hct)) | {"treatment_id": f"T{hct}"} for hct in (22, 30, 38) for form in forms
+    ]
+    frames = [line.frame(0, measured_at=None, undated=True, **each) for each in fields]
+    alone = [line.site.commit([frame._replace(device="bed-2")])[0] | {"id": None} for frame in frames]
+    assert [answer | {"id": None} for answer in line.site.commit(frames)] == alone
+    assert [answer["hct"] for answer in alone if answer["hct"]] == pytest.approx(
+        [22, 22, 30, 30, 38, 38], abs=1
+    )

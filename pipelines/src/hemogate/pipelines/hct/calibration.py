@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from math import hypot, sqrt
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 from msgspec import Struct, convert, structs
@@ -62,7 +62,17 @@ class Conversion(Struct, frozen=True):
     derived_from: str | None = None
 
 
-class FrameEstimate(NamedTuple):
+class Estimate(Struct, gc=False):
+    """In the target's unit. `margin` is half of the 95% interval, and `frame_margin` is as in `FrameEstimate`."""
+
+    value: float
+    margin: float
+    familiar: bool
+    frame_margin: float
+    member_sd: float
+
+
+class FrameEstimate(Struct, frozen=True, gc=False):
     """Hct in percent and half of its 95% interval, which mean something only if the quality is ok.
 
     `frame_margin` leaves out the errors that a line's frames share, so it is the measure of a jump between two.
@@ -73,6 +83,9 @@ class FrameEstimate(NamedTuple):
     hct: float = 0.0
     margin: float = 0.0
     frame_margin: float = 0.0
+
+
+_FAILED_VALIDATION = FrameEstimate("uncalibrated", "the calibration showed no skill on held-out references")
 
 
 class Calibration:
@@ -111,55 +124,66 @@ class Calibration:
         """Within the calibration, in points of Hct."""
         return self.conversion.factor * self.uncertainty.margin
 
-    def estimate(self, spectrum: Floats) -> tuple[float, float, bool]:
-        """In the target's unit: the value, half of its 95% interval, and whether the spectrum is familiar."""
-        return self._estimate(spectrum)[:3]
+    def estimates(self, spectra: Floats) -> list[Estimate]:
+        """One for each row, which depends on no other row.
 
-    def _estimate(self, spectrum: Floats) -> tuple[float, float, bool, float, float]:
-        """Those, the frame's own margin, and the SD among the members."""
-        known = self.uncertainty
-        value, disagreement = vote(spectrum, *self.ensemble)
-        along, across = distances(spectrum, *self.familiar)
-        novelty = (along + across) / 2
-        beyond = known.growth * max(known.lowest - value, value - known.highest, 0)
-        own = known.margin * known.widening(disagreement, novelty)
-        spread = sqrt(disagreement)
-        margin = max(hypot(max(own, known.least_margin), beyond), MARGIN_IN_MEMBER_SDS * spread)
-        return value, margin, novelty <= known.novelty_limit, hypot(own, beyond), spread
+        The kernels take all rows in one call, since each call hands the interpreter's lock to other threads.
+        """
+        spectra, known, found = np.ascontiguousarray(spectra), self.uncertainty, []
+        votes, novelties = vote(spectra, *self.ensemble), distances(spectra, *self.familiar)
+        for (value, disagreement), (along, across) in zip(votes.tolist(), novelties.tolist(), strict=True):
+            novelty, member_sd = (along + across) / 2, sqrt(disagreement)
+            beyond = known.growth * max(known.lowest - value, value - known.highest, 0)
+            own = known.margin * known.widening(disagreement, novelty)
+            margin = max(hypot(max(own, known.least_margin), beyond), MARGIN_IN_MEMBER_SDS * member_sd)
+            found.append(
+                Estimate(value, margin, novelty <= known.novelty_limit, hypot(own, beyond), member_sd)
+            )
+        return found
+
+    def estimate(self, spectrum: Floats) -> Estimate:
+        return self.estimates(spectrum[None])[0]
 
     def estimate_rows(self, spectra: Floats) -> tuple[Floats, Floats, Bools]:
-        value, margin, familiar = np.array([self.estimate(row.copy()) for row in spectra]).reshape(-1, 3).T
+        """The values, the margins, and whether each spectrum is familiar."""
+        rows = [(each.value, each.margin, each.familiar) for each in self.estimates(spectra)]
+        value, margin, familiar = np.array(rows).reshape(-1, 3).T
         return value, margin, familiar > 0
 
     def on_its_grid(self, grid: Grid, absorbance: Floats) -> Floats | str:
-        """A frame at the calibration's wavelengths, or why it cannot be put there."""
+        """A frame, or rows of them, at the calibration's wavelengths; or why they cannot be put there."""
         resample = _resampler(self, grid)
         return resample if isinstance(resample, str) else resample(absorbance)
 
-    def read(self, grid: Grid, absorbance: Floats) -> FrameEstimate:
-        """What a gateway may publish about a frame."""
+    def read_rows(self, grid: Grid, absorbances: Floats) -> list[FrameEstimate]:
+        """What a gateway may publish about each of these frames."""
         if not self.uncertainty.skilful:
-            return FrameEstimate("uncalibrated", "the calibration showed no skill on held-out references")
-        spectrum = self.on_its_grid(grid, absorbance)
-        return FrameEstimate("unfamiliar", spectrum) if isinstance(spectrum, str) else self.hct_of(spectrum)
+            return [_FAILED_VALIDATION] * len(absorbances)
+        if isinstance(spectra := self.on_its_grid(grid, absorbances), str):
+            return [FrameEstimate("unfamiliar", spectra)] * len(absorbances)
+        return [self._as_hct(each, spectra, row) for row, each in enumerate(self.estimates(spectra))]
+
+    def read(self, grid: Grid, absorbance: Floats) -> FrameEstimate:
+        return self.read_rows(grid, absorbance[None])[0]
 
     def hct_of(self, spectrum: Floats) -> FrameEstimate:
-        """The same for a spectrum at the calibration's wavelengths, whatever its skill."""
-        value, margin, familiar, frame_margin, spread = self._estimate(spectrum)
-        if not familiar:
-            return self._refuse(spectrum)
+        """The same for a spectrum at the calibration's wavelengths, even if the calibration failed validation."""
+        return self._as_hct(self.estimate(spectrum), spectrum[None], 0)
+
+    def _as_hct(self, estimate: Estimate, spectra: Floats, row: int) -> FrameEstimate:
+        if not estimate.familiar:
+            return self._refuse(spectra[row])
         factor = self.conversion.factor
-        hct = factor * value
+        hct = factor * estimate.value
         if not LOWEST_HCT <= hct <= HIGHEST_HCT:
             return FrameEstimate(
                 "no_blood" if hct < LOWEST_HCT else "unfamiliar", "no possible Hct fits the spectrum"
             )
-        if factor * spread > _LARGEST_MEMBER_SD:
+        if factor * estimate.member_sd > _LARGEST_MEMBER_SD:
             return FrameEstimate("unfamiliar", "the calibration is unsure of this blood: draw a reference")
         converting = self.conversion.relative_margin * hct
-        return FrameEstimate(
-            "ok", None, hct, hypot(factor * margin, converting), hypot(factor * frame_margin, converting)
-        )
+        margin = hypot(factor * estimate.margin, converting)
+        return FrameEstimate("ok", None, hct, margin, hypot(factor * estimate.frame_margin, converting))
 
     def _refuse(self, spectrum: Floats) -> FrameEstimate:
         if not np.abs(spectrum).max() < MAX_ABSORBANCE:

@@ -6,7 +6,9 @@ nor the gateway's is enough. Where the two cannot settle a step, alarms take the
 
 from copy import copy
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from hemogate.pipelines.hct.records import Clock, LateRun, Position, Treatment
 
@@ -27,7 +29,7 @@ LEAST_SILENCE_SECONDS = 5
 _STEADY_SECONDS, _STEADY_SLACK_SECONDS = 60, 3
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True, gc=False):
     """What a frame is to its treatment, and the watched seconds since the latest frame that was in order.
 
     `next` follows as usual, and `leap` follows a gap or a jump. `doubtful` is late, unless the clock proves to

@@ -1,5 +1,6 @@
 """A weighted average of linear models, each on its own filtered window of the spectrum."""
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -37,34 +38,54 @@ def rescale(absorbance: Floats, scale: int) -> Floats:
 
 @kernel
 def vote(
-    spectrum: Floats,
+    spectra: Floats,
     layout: Ints,
     filters: Floats,
     coefficients: Floats,
     intercepts: Floats,
     shares: Floats,
     scales: Ints,
-) -> tuple[float, float]:
-    """The members' weighted mean, and their variance about it."""
-    votes = np.empty(len(layout))
-    scaled = filtered = np.empty(0)
-    for member in range(len(layout)):
-        number, width, stride, start, stop, corrected = layout[member]
-        if member == 0 or scales[member] != scales[member - 1]:
-            scaled = rescale(spectrum, scales[member])
-        if member == 0 or number != layout[member - 1, 0]:
-            filtered = np.zeros((len(spectrum) - width) // stride + 1)
-            for tap in range(width):
-                for channel in range(len(filtered)):
-                    filtered[channel] += filters[member, tap] * scaled[channel * stride + tap]
-        window = filtered[start:stop]
-        centre = window.mean() if corrected else 0.0
-        total = squares = 0.0
+) -> Floats:
+    """For each spectrum, the members' weighted mean and their variance about it."""
+    found, votes, buffer = np.empty((len(spectra), 2)), np.empty(len(layout)), np.empty(spectra.shape[1])
+    for row in range(len(spectra)):
+        scaled = filtered = buffer
+        for member in range(len(layout)):
+            number, width, stride, start, stop, corrected = layout[member]
+            if member == 0 or scales[member] != scales[member - 1]:
+                scaled = rescale(spectra[row], scales[member])
+            if member == 0 or number != layout[member - 1, 0]:
+                filtered = _filter(scaled, filters[member, :width], stride, buffer)
+            votes[member] = intercepts[member] + _predict(
+                filtered[start:stop], coefficients[member], corrected
+            )
+        mean = (shares * votes).sum()
+        found[row] = mean, (shares * (votes - mean) ** 2).sum()
+    return found
+
+
+@kernel
+def _filter(spectrum: Floats, taps: Floats, stride: int, buffer: Floats) -> Floats:
+    """The filtered spectrum, written to the start of `buffer`."""
+    filtered = buffer[: (len(spectrum) - len(taps)) // stride + 1]
+    filtered[:] = 0
+    for tap in range(len(taps)):
+        weight = taps[tap]
+        for channel in range(len(filtered)):
+            # An unsigned index needs no test for a negative one, so the loop is vectorized.
+            filtered[channel] += weight * spectrum[np.uint64(channel * stride + tap)]
+    return filtered
+
+
+@kernel
+def _predict(window: Floats, coefficients: Floats, corrected: int) -> float:
+    """One member's prediction, less its intercept."""
+    centre = total = squares = 0.0
+    if corrected:
         for channel in range(len(window)):
-            total += coefficients[member, channel] * (window[channel] - centre)
-            squares += (window[channel] - centre) ** 2
-        if corrected:
-            total /= np.sqrt(squares / len(window) + SMALLEST_VARIANCE)
-        votes[member] = intercepts[member] + total
-    mean = (shares * votes).sum()
-    return mean, (shares * (votes - mean) ** 2).sum()
+            centre += window[channel]
+        centre /= len(window)
+    for channel in range(len(window)):
+        total += coefficients[channel] * (window[channel] - centre)
+        squares += (window[channel] - centre) ** 2
+    return total / sqrt(squares / len(window) + SMALLEST_VARIANCE) if corrected else total

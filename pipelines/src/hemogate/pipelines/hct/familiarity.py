@@ -22,18 +22,24 @@ class Familiar(NamedTuple):
 
 @kernel
 def distances(
-    spectrum: Floats, mean: Floats, noise: Floats, axes: Floats, variances: Floats, typical: Floats
-) -> tuple[float, float]:
-    """Hotelling's T² along the components and the squared residual Q, as multiples of `typical`."""
-    scores = np.zeros(len(variances))
-    total = 0.0
-    for channel in range(len(spectrum)):
-        deviation = (spectrum[channel] - mean[channel]) / noise[channel]
-        total += deviation * deviation
-        for axis in range(len(scores)):
-            scores[axis] += deviation * axes[channel, axis]
-    squares = scores * scores
-    return (squares / variances).sum() / typical[0], max(total - squares.sum(), 0.0) / typical[1]
+    spectra: Floats, mean: Floats, noise: Floats, axes: Floats, variances: Floats, typical: Floats
+) -> Floats:
+    """For each spectrum, Hotelling's T² along the components and the squared residual Q, as multiples of `typical`."""
+    found, deviations = np.empty((len(spectra), 2)), np.empty(len(mean))
+    for row in range(len(spectra)):
+        for channel in range(len(mean)):
+            deviations[channel] = (spectra[row, channel] - mean[channel]) / noise[channel]
+        total = along = explained = 0.0
+        for channel in range(len(mean)):
+            total += deviations[channel] * deviations[channel]
+        for axis in range(len(variances)):
+            score = 0.0
+            for channel in range(len(mean)):
+                score += deviations[channel] * axes[channel, axis]
+            along += score * score / variances[axis]
+            explained += score * score
+        found[row] = along / typical[0], max(total - explained, 0.0) / typical[1]
+    return found
 
 
 def principal_axes(centred: Floats, count: int) -> tuple[Floats, Floats]:
@@ -64,6 +70,6 @@ def learn_familiar(spectra: Floats, folds: Bools) -> tuple[Familiar, Floats]:
     held_out = np.empty((len(spectra), 2))
     for fold in folds:
         others = _components(spectra[~fold])
-        held_out[fold] = [distances(spectrum, *others) for spectrum in spectra[fold]]
+        held_out[fold] = distances(spectra[fold], *others)
     typical = np.maximum(np.quantile(held_out, 0.75, axis=0), 1)
     return _components(spectra)._replace(typical=typical), (held_out / typical).mean(axis=1)

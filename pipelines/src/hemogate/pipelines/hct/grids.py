@@ -54,4 +54,4 @@ def resampler(source_nm: Floats, target_nm: Floats) -> Callable[[Floats], Floats
     for own, other in np.argwhere(~np.eye(points, dtype=bool)):
         weights[:, own] *= (target_nm - nodes[:, other]) / (nodes[:, own] - nodes[:, other])
     columns = order[neighbours]
-    return lambda spectra: np.einsum("...ij,ij->...i", spectra[..., columns], weights)
+    return lambda spectra: np.einsum("...ij,ij->...i", spectra.take(columns, axis=-1), weights)

@@ -1,28 +1,29 @@
-"""One frame's path: read it, place it in its treatment, follow the blood volume, and judge the alarms."""
+"""One frame's path once it has been read: place it in its treatment, follow the blood volume, and judge the alarms."""
 
 from datetime import UTC, datetime
 from typing import Any
+
+from msgspec import structs
 
 from hemogate.pipelines.hct import frozen, saturation, volume
 from hemogate.pipelines.hct.calibration import FrameEstimate
 from hemogate.pipelines.hct.clock import Step
 from hemogate.pipelines.hct.lifecycle import Lifecycle
 from hemogate.pipelines.hct.lines import Lines
-from hemogate.pipelines.hct.messages import Spectrum, model_name
-from hemogate.pipelines.hct.offsets import current_offset, offset_key
-from hemogate.pipelines.hct.pairs import Frame, frame_of
+from hemogate.pipelines.hct.messages import Spectrum
+from hemogate.pipelines.hct.offsets import Offset, current_offset, offset_key
+from hemogate.pipelines.hct.pairs import Frame
 from hemogate.pipelines.hct.records import ANCHORS, CURVES, Anchor, Curve, Treatment, keep
 from hemogate.pipelines.hct.references import References
 from hemogate.pipelines.hct.register import Register
-from hemogate.pipelines.hct.widening import Widening
-from hemogate.pipelines.interface import Loaded, Models
+from hemogate.pipelines.hct.spectrometers import ReadFrame
+from hemogate.pipelines.interface import Loaded
 from hemogate.pipelines.messages import Input, Result
 from hemogate.pipelines.state import State
 
 # How long the latest RBV can stand in for a baseline frame that a new calibration cannot read.
 _CARRY_SECONDS = 120
 
-_UNCALIBRATED = FrameEstimate("uncalibrated", "this type of spectrometer has no calibration yet")
 _SPIKE = FrameEstimate("unfamiliar", "the spectrum jumped for a moment, as it does when a bubble passes")
 _FROZEN = FrameEstimate("unfamiliar", "the sensor keeps sending the same spectrum")
 
@@ -30,25 +31,20 @@ _FROZEN = FrameEstimate("unfamiliar", "the sensor keeps sending the same spectru
 class Monitor:
     """Serves one batch."""
 
-    def __init__(
-        self, state: State, models: Models, register: Register, lines: Lines, references: References
-    ) -> None:
-        self._state, self._models = state, models
-        self._register, self._lines, self._references = register, lines, references
+    def __init__(self, state: State, register: Register, lines: Lines, references: References) -> None:
+        self._state, self._register, self._lines, self._references = state, register, lines, references
 
-    def on_frame(self, item: Input[Spectrum]) -> list[Result]:
-        message = item.message
-        frame, model = frame_of(message), model_name(message.spectrometer)
-        active = self._models.active.get(model)
-        reading = active.model.read(frame.grid, frame.absorbance) if active else _UNCALIBRATED
+    def on_frame(self, item: Input[Spectrum], read: ReadFrame) -> list[Result]:
+        spectrometer, reading = read.spectrometer, read.hct
+        model, active = spectrometer.model, spectrometer.hct
         offset = current_offset(self._state, offset_key(model, item.device), active)
         points = offset.points if offset else 0.0
-        if active and reading.quality == "ok":
-            live = Widening(self._state, model, model, active).margin(item.device)
-            reading = reading._replace(margin=live) if live > reading.margin else reading
-        if message.measured_at is None:
+        if spectrometer.hct_widening and reading.quality == "ok":
+            live = spectrometer.hct_widening.margin(item.device, offset)
+            reading = structs.replace(reading, margin=live) if live > reading.margin else reading
+        if item.message.measured_at is None:
             return [
-                Result("hct", item.device, self._answer(item, frame, reading, reading.hct + points), item)
+                Result("hct", item.device, _answer(item, read, reading, reading.hct + points, offset), item)
             ]
 
         life, step, others = self._lines.place(item)
@@ -57,11 +53,11 @@ class Monitor:
             if active and (treatment.version != active.version or treatment.model != model):
                 self._change_calibration(treatment, model, active)
             treatment.model = model
-            body = self._follow(life, step, item, frame, reading, points)
+            body = self._follow(life, step, item, read, reading, offset)
             if treatment.claim is not None and treatment.ended_at is None:
                 others += self._lines.claim(life, item)
         else:
-            body = self._answer(item, frame, reading, reading.hct + points) | {"late": True}
+            body = _answer(item, read, reading, reading.hct + points, offset) | {"late": True}
             if step.kind == "doubtful" and reading.quality == "ok":
                 self._suspect(life, step, reading, points)
         if treatment.replaced_at is not None and item.at < treatment.replaced_at:
@@ -81,12 +77,12 @@ class Monitor:
         life: Lifecycle,
         step: Step,
         item: Input[Spectrum],
-        frame: Frame,
+        read: ReadFrame,
         reading: FrameEstimate,
-        offset: float,
+        offset: Offset | None,
     ) -> dict[str, Any]:
         """Update the treatment with a frame that is in order, and return its answer."""
-        treatment = life.treatment
+        treatment, frame = life.treatment, read.frame
         blood = reading.hct if reading.quality == "ok" else None
         if blood is not None and frozen.is_frozen(treatment, frame.absorbance):
             reading = _FROZEN
@@ -94,8 +90,8 @@ class Monitor:
             reading = _SPIKE
         treatment.rbv, level = None, 0.0
         if reading.quality == "ok":
-            level = self._measure(treatment, item, frame, reading, offset)
-        body = self._answer(item, frame, reading, level)
+            level = self._measure(treatment, item, frame, reading, offset.points if offset else 0.0)
+        body = _answer(item, read, reading, level, offset)
         # A repeated spectrum must not teach the first calibration either.
         if reading.quality == "uncalibrated" and frozen.is_frozen(treatment, frame.absorbance):
             body["frozen"] = True
@@ -154,39 +150,42 @@ class Monitor:
                 treatment.carried_rbv = 100 * treatment.baseline / level if level else None
                 treatment.baseline = None
 
-    def _answer(
-        self, item: Input[Spectrum], frame: Frame, reading: FrameEstimate, level: float
-    ) -> dict[str, Any]:
-        """What follows from the frame and its Hct alone."""
-        message = item.message
-        active = self._models.active.get(model_name(message.spectrometer))
-        hct = round(level, 2) if reading.quality == "ok" else None
-        body = {
-            "id": item.id,
-            "treatment_id": message.treatment_id,
-            "measured_at": message.measured_at,
-            "quality": reading.quality,
-            "hct": hct,
-            "interval": None
-            if hct is None
-            else [round(hct - reading.margin, 2), round(hct + reading.margin, 2)],
-            "rbv": None,
-            "rbv_slope": None,
-            "profile": None,
-            "baseline_at": None,
-            "phase": None,
-            "alarms": [],
-            "models": {"hct": active and active.version},
-        }
-        if reading.reason:
-            body["reason"] = reading.reason
-        if reading is _FROZEN:
-            body["frozen"] = True
-        if message.spectrometer:
-            body["spectrometer"] = message.spectrometer
-        if active and active.model.conversion.derived_from:
-            body["derived_from"] = active.model.conversion.derived_from
-        saturation.add_to(
-            body, frame, model_name(message.spectrometer), item.device, self._state, self._models
-        )
-        return body
+
+def _answer(
+    item: Input[Spectrum], read: ReadFrame, reading: FrameEstimate, level: float, offset: Offset | None
+) -> dict[str, Any]:
+    """The fields that follow from the frame and its Hct alone."""
+    message, spectrometer = item.message, read.spectrometer
+    active, hct = spectrometer.hct, round(level, 2) if reading.quality == "ok" else None
+    versions = {"hct": active and active.version}
+    body = {
+        "id": item.id,
+        "treatment_id": message.treatment_id,
+        "measured_at": message.measured_at,
+        "quality": reading.quality,
+        "hct": hct,
+        "interval": None if hct is None else [round(hct - reading.margin, 2), round(hct + reading.margin, 2)],
+        "rbv": None,
+        "rbv_slope": None,
+        "profile": None,
+        "baseline_at": None,
+        "phase": None,
+        "alarms": [],
+        "models": versions,
+    }
+    if reading.reason:
+        body["reason"] = reading.reason
+    if reading is _FROZEN:
+        body["frozen"] = True
+    if message.spectrometer:
+        body["spectrometer"] = message.spectrometer
+    if active and active.model.conversion.derived_from:
+        body["derived_from"] = active.model.conversion.derived_from
+    if spectrometer.so2 and spectrometer.so2_widening:
+        versions["so2"], body["so2"], body["so2_interval"] = spectrometer.so2.version, None, None
+        # A frame that has no Hct has no saturation either.
+        if hct is not None:
+            live = spectrometer.so2_widening.margin(item.device, offset)
+            if found := saturation.as_published(spectrometer.so2.model, read.so2, live):
+                body["so2"], body["so2_interval"] = found.so2, [found.low, found.high]
+    return body

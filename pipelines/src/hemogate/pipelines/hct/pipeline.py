@@ -17,6 +17,7 @@ from hemogate.pipelines.hct.records import TREATMENTS, Treatment, treatment_key
 from hemogate.pipelines.hct.references import References
 from hemogate.pipelines.hct.register import Register, owner
 from hemogate.pipelines.hct.settings import HctSettings
+from hemogate.pipelines.hct.spectrometers import read_frames
 from hemogate.pipelines.interface import Models, Pipeline
 from hemogate.pipelines.messages import Input, Result
 from hemogate.pipelines.state import State
@@ -47,16 +48,17 @@ class HctPipeline(Pipeline):
                 labels.claim(treatment.treatment_id, owner(treatment))
 
         lines = Lines(self._settings, state, register, named)
-        monitor = Monitor(state, models, register, lines, labels)
+        monitor = Monitor(state, register, lines, labels)
         orders = Orders(self._settings, state, register, lines, named)
         frames = [item for item in batch if type(item.message) is Spectrum]
         sending = state.load(
             TREATMENTS, {treatment_key(item.device, item.message.treatment_id) for item in frames}
         )
         labels.expect(frames)
+        read = read_frames(frames, state, models)
         for item in batch:
             if type(item.message) is Spectrum:
-                yield from monitor.on_frame(item)
+                yield from monitor.on_frame(item, read[item.id])
             elif type(item.message) is TreatmentEvent:
                 yield from orders.on_event(item)
             elif type(item.message) is StartTreatment:

@@ -1,16 +1,21 @@
 """Oxygen saturation, read from the same frames as Hct by a calibration of its own."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from hemogate.pipelines.hct.calibration import Calibration
+from msgspec import Struct
+
+from hemogate.pipelines.hct.calibration import Calibration, Estimate
+from hemogate.pipelines.hct.grids import Grid
 from hemogate.pipelines.hct.pairs import Frame, Pair, saturation_model
 from hemogate.pipelines.hct.reference_messages import HIGHEST_SO2, LOWEST_SO2
 from hemogate.pipelines.hct.widening import Widening
 from hemogate.pipelines.interface import Models
+from hemogate.pipelines.numerics import Floats
 from hemogate.pipelines.state import State
 
 
-class Saturation(NamedTuple):
+class Saturation(Struct, gc=False):
     """In percent, with its 95% interval."""
 
     so2: float
@@ -18,16 +23,23 @@ class Saturation(NamedTuple):
     high: float
 
 
-def read(calibration: Calibration, frame: Frame, least_margin: float = 0.0) -> Saturation | None:
-    """None without proven skill, for a spectrum unlike the calibration's, and for an impossible value."""
-    if not calibration.uncertainty.skilful:
+def read_rows(calibration: Calibration, grid: Grid, absorbances: Floats) -> Sequence[Estimate | None]:
+    """None where the calibration failed validation or does not fit the grid."""
+    spectra = calibration.on_its_grid(grid, absorbances)
+    if isinstance(spectra, str) or not calibration.uncertainty.skilful:
+        return [None] * len(absorbances)
+    return calibration.estimates(spectra)
+
+
+def as_published(
+    calibration: Calibration, estimate: Estimate | None, least_margin: float
+) -> Saturation | None:
+    """None for a spectrum unlike the calibration's, and for an impossible value."""
+    if estimate is None or not estimate.familiar:
         return None
-    spectrum = calibration.on_its_grid(frame.grid, frame.absorbance)
-    if isinstance(spectrum, str):
-        return None
-    value, margin, familiar = calibration.estimate(spectrum)
-    so2, margin = calibration.conversion.factor * value, calibration.conversion.factor * margin
-    if not familiar or so2 < LOWEST_SO2 or so2 - margin > HIGHEST_SO2:
+    factor = calibration.conversion.factor
+    so2, margin = factor * estimate.value, factor * estimate.margin
+    if so2 < LOWEST_SO2 or so2 - margin > HIGHEST_SO2:
         return None
     margin = max(margin, least_margin)
     return Saturation(
@@ -37,17 +49,9 @@ def read(calibration: Calibration, frame: Frame, least_margin: float = 0.0) -> S
     )
 
 
-def add_to(
-    answer: dict[str, Any], frame: Frame, hct_model: str, line: str, state: State, models: Models
-) -> None:
-    """Where a saturation model is active. A frame that has no Hct has no saturation either."""
-    if active := models.active.get(name := saturation_model(hct_model)):
-        reading = None
-        if answer["hct"] is not None:
-            reading = read(active.model, frame, Widening(state, name, hct_model, active).margin(line))
-        answer["so2"] = reading and reading.so2
-        answer["so2_interval"] = reading and [reading.low, reading.high]
-        answer["models"]["so2"] = active.version
+def read(calibration: Calibration, frame: Frame, least_margin: float = 0.0) -> Saturation | None:
+    (estimate,) = read_rows(calibration, frame.grid, frame.absorbance[None])
+    return as_published(calibration, estimate, least_margin)
 
 
 def check(pair: Pair, key: str, state: State, models: Models) -> dict[str, Any]:

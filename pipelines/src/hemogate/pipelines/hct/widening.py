@@ -71,16 +71,19 @@ class Widening:
 
     def __init__(self, state: State, name: str, hct_model: str, active: Loaded) -> None:
         self._state, self._name, self._hct_model, self._active = state, name, hct_model, active
+        self._margins: Margins | None = None
 
-    def margin(self, line: str) -> float:
-        """The least margin of the line's frames."""
-        margins = self._stored() or self._renewed(None)
-        offset = self._offset(line)
-        if offset is not None and line not in margins.lines:
+    def margin(self, line: str, offset: Offset | None) -> float:
+        """The least margin of the line's frames. `offset` is its `current_offset` of Hct."""
+        # A `Widening` serves one batch, in which the stored row is changed in place and never replaced.
+        margins = self._margins = self._margins or self._stored() or self._renewed(None)
+        if offset is None:
+            return max(margins.uncorrected, margins.lines.get(line, 0.0))
+        if line not in margins.lines:
             margins.lines[line] = self._of_line(line, margins.residuals, None)
             self._state.put(MARGINS, self._name, margins)
-        site = margins.site if offset and offset.used else margins.uncorrected
-        return max(site, margins.lines.get(line, 0.0))
+        corrected = offset.used and self._name == self._hct_model
+        return max(margins.site if corrected else margins.uncorrected, margins.lines[line])
 
     def margin_without(self, line: str, key: str) -> float:
         """The same, had the line not had this reference."""
@@ -134,8 +137,9 @@ class Widening:
         spectrum = calibration.on_its_grid(pair.frame.grid, pair.frame.absorbance)
         if isinstance(spectrum, str):
             return None
-        value, _, familiar = calibration.estimate(spectrum)
-        return Residual(pair.line, reference - calibration.conversion.factor * value) if familiar else None
+        if not (estimate := calibration.estimate(spectrum)).familiar:
+            return None
+        return Residual(pair.line, reference - calibration.conversion.factor * estimate.value)
 
     @property
     def _sd(self) -> float:
