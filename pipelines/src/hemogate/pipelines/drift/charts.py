@@ -59,8 +59,9 @@ def standing(monitor: Monitor, design: Floats | None) -> Floats:
     if monitor.evidence:
         lines[: len(SIGNALS), 0], lines[: len(SIGNALS), 1] = monitor.evidence.shares, 1
     if monitor.detectors and design is not None:
-        lines[len(SIGNALS) :, 0] = [*monitor.detectors.shifts, *monitor.detectors.bull_shifts]
-        lines[len(SIGNALS) :, 1] = [*np.expm1(design[EWMA_LIMIT]), *design[XB_LIMIT, :INDICES]]
+        ewma, bull = lines[len(SIGNALS) : -INDICES].T, lines[-INDICES:].T
+        ewma[0], ewma[1] = monitor.detectors.shifts, np.expm1(design[EWMA_LIMIT])
+        bull[0], bull[1] = monitor.detectors.bull_shifts, design[XB_LIMIT, :INDICES]
     return lines
 
 

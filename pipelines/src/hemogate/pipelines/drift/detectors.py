@@ -26,7 +26,7 @@ from hemogate.pipelines.drift.baseline import (
 from hemogate.pipelines.drift.messages import Finding, Trip
 from hemogate.pipelines.drift.page_hinkley import RiseTest
 from hemogate.pipelines.drift.settings import ANALYTES, DriftSettings
-from hemogate.pipelines.numerics import Floats, kernel
+from hemogate.pipelines.numerics import Floats, brief_kernel, kernel
 
 BATCH = 20
 INDICES = 3
@@ -71,7 +71,7 @@ class Detectors(Struct, array_like=True):
 
     @property
     def steady(self) -> bool:
-        return not (self.error_outside or self.outside.any())
+        return not (self.error_outside or np.count_nonzero(self.outside))
 
     def update(
         self, row: Floats, position: int, baseline: Baseline, design: Floats, settings: DriftSettings
@@ -121,7 +121,7 @@ def _describe(running: Floats, design: Floats) -> Trip:
     return Trip(findings, int(min(since)))
 
 
-@kernel
+@brief_kernel
 def _design(levels: Floats, wanted: Floats, wanted_xb: float, sigmas: float) -> Floats:
     """Smooth just enough to put the wanted limit `sigmas` standard errors out, or else widen the limit.
 
@@ -141,7 +141,7 @@ def _design(levels: Floats, wanted: Floats, wanted_xb: float, sigmas: float) -> 
     return design
 
 
-@kernel
+@brief_kernel
 def _scan(
     row: Floats, position: int, running: Floats, outside: Floats, levels: Floats, mean_age_years: float,
     male_share: float, residuals: Floats, design: Floats,

@@ -31,7 +31,7 @@ from hemogate.pipelines.drift.case_mix import (
 )
 from hemogate.pipelines.drift.messages import Detector, Finding, Trip
 from hemogate.pipelines.drift.settings import ANALYTES, DriftSettings
-from hemogate.pipelines.numerics import Floats, kernel
+from hemogate.pipelines.numerics import Floats, brief_kernel, kernel
 
 
 class Signal(NamedTuple):
@@ -155,7 +155,7 @@ class Evidence(Struct, array_like=True):
         return Trip(findings, min(starts) - max(position - min(starts), 10))
 
 
-@kernel
+@brief_kernel
 def weigh(
     row: Floats, adult: bool, repeat: bool, position: int, at: float, trusted_at: int, gathering: bool,
     threshold: float, patient: Floats, place: int, wards: Floats, site: Floats, sketches: Floats,

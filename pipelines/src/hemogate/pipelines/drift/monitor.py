@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 
 from hemogate.pipelines.drift.baseline import Baseline
 from hemogate.pipelines.drift.case_mix import Wards, no_sketches
@@ -18,6 +18,8 @@ from hemogate.pipelines.state import State, Table
 ERASED = "(erased)"
 # The ids of the latest samples are kept in pages, so that a commit rewrites few of them.
 _PAGE, _PAGES = 50, 40
+_NO_TIMES = Raw(msgpack.encode([]))
+_decode_times = msgpack.Decoder(list[tuple[int, Moment]]).decode
 
 
 class Monitor(Struct, array_like=True):
@@ -35,8 +37,9 @@ class Monitor(Struct, array_like=True):
     alarm_at: int | None = None
     # A store of format 1 has none of what follows.
     evidence: Evidence | None = None
-    # Positions and their times: `trusted_at`, and the start of each page since.
-    times: list[tuple[int, Moment]] = []
+    # Positions and their times: `trusted_at`, and the start of each page since. Few counts need them, so they
+    # stay encoded.
+    times: Raw = _NO_TIMES
     # What was last seen of the analyzer's record: `shifts_settled`, and a stop's number with its ended causes.
     settled: int = 0
     repairs: tuple[int, int] = (0, 0)
@@ -45,7 +48,7 @@ class Monitor(Struct, array_like=True):
 
     def restart(self) -> None:
         """Earlier results say nothing more of this analyzer: it may have been repaired or calibrated."""
-        self.trusted_at, self.times = self.position, []
+        self.trusted_at, self.times = self.position, _NO_TIMES
         if self.detectors:
             self.detectors = Detectors.starting_at(self.position)
         if self.evidence:
@@ -53,8 +56,9 @@ class Monitor(Struct, array_like=True):
 
     def note(self, item: Input[Sample], state: State) -> None:
         """Give a sample the next position."""
-        if not (self.page and self.times):
-            self.times = [*self.times[-_PAGES:], (self.position, Moment.of(item))]
+        if not self.page or self.times == _NO_TIMES:
+            times = [*_decode_times(self.times)[-_PAGES:], (self.position, Moment.of(item))]
+            self.times = Raw(msgpack.encode(times))
         self.page.append(item.message.sample_id)
         if len(self.page) == _PAGE:
             key = _page_key(item.device, self.position // _PAGE)
@@ -64,7 +68,8 @@ class Monitor(Struct, array_like=True):
 
     def time_before(self, position: int) -> tuple[int, Moment]:
         """The nearest position whose time is known, not after this one if there is a choice."""
-        return next((known for known in reversed(self.times) if known[0] <= position), self.times[0])
+        times = _decode_times(self.times)
+        return next((known for known in reversed(times) if known[0] <= position), times[0])
 
     def samples_since(self, position: int, analyzer: str, state: State) -> tuple[list[str], bool]:
         """Their ids, and whether none is missing."""

@@ -7,7 +7,7 @@ they stand and from the active calibration, so a withdrawn reference leaves no t
 from math import sqrt
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 
 from hemogate.pipelines.hct.offsets import (
     LARGEST_OFFSET,
@@ -46,9 +46,12 @@ class Margins(Struct):
     # For a line that has no offset yet.
     uncorrected: float = 0.0
     lines: dict[str, float] = {}
-    # Those of the site's latest references, by key of `PAIRS`, so that a frame is read only once.
-    residuals: dict[str, Residual | None] = {}
+    # Those of the site's latest references, by key of `PAIRS`, so that a frame is read only once. Most batches do
+    # not need them, so they stay encoded.
+    residuals: Raw = Raw(msgpack.encode({}))
 
+
+_decode_residuals = msgpack.Decoder(dict[str, Residual | None]).decode
 
 MARGINS = Table("hct.margins", Margins, site_wide=True)
 
@@ -80,14 +83,15 @@ class Widening:
         if offset is None:
             return max(margins.uncorrected, margins.lines.get(line, 0.0))
         if line not in margins.lines:
-            margins.lines[line] = self._of_line(line, margins.residuals, None)
+            margins.lines[line] = self._of_line(line, _decode_residuals(margins.residuals), None)
             self._state.put(MARGINS, self._name, margins)
         corrected = offset.used and self._name == self._hct_model
         return max(margins.site if corrected else margins.uncorrected, margins.lines[line])
 
     def margin_without(self, line: str, key: str) -> float:
         """The same, had the line not had this reference."""
-        residuals, offset = (self._stored() or self._renewed(None)).residuals, self._offset(line)
+        residuals = _decode_residuals((self._stored() or self._renewed(None)).residuals)
+        offset = self._offset(line)
         site, uncorrected = self._of_site({name: each for name, each in residuals.items() if name != key})
         corrected = offset is not None and bool(set(offset.used or ()) - {key})
         return max(site if corrected else uncorrected, self._of_line(line, residuals, key))
@@ -95,7 +99,7 @@ class Widening:
     def renew(self, line: str, key: str) -> None:
         """One of the line's references has come, changed or gone."""
         margins = self._renewed(key)
-        margins.lines[line] = self._of_line(line, margins.residuals, None)
+        margins.lines[line] = self._of_line(line, _decode_residuals(margins.residuals), None)
 
     def _under(self) -> tuple[int, int]:
         return self._active.version, disputes_of(self._state, self._name).revision
@@ -106,11 +110,10 @@ class Widening:
 
     def _renewed(self, changed: str | None) -> Margins:
         margins = self._stored() or Margins(self._under())
-        known = {key: each for key, each in margins.residuals.items() if key != changed}
-        margins.residuals = self._residuals(
-            (self._state.get(LATEST_PAIRS, self._name) or [])[-_SITE_MANY:], known
-        )
-        margins.site, margins.uncorrected = self._of_site(margins.residuals)
+        known = {key: each for key, each in _decode_residuals(margins.residuals).items() if key != changed}
+        residuals = self._residuals((self._state.get(LATEST_PAIRS, self._name) or [])[-_SITE_MANY:], known)
+        margins.residuals = Raw(msgpack.encode(residuals))
+        margins.site, margins.uncorrected = self._of_site(residuals)
         self._state.put(MARGINS, self._name, margins)
         return margins
 
