@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from hemogate.pipelines.drift.case_mix import AGE, Wards
-from hemogate.pipelines.drift.evidence import Evidence, new_patient, weigh
+from hemogate.pipelines.drift.evidence import Evidence, new_patient, update_sums
 from hemogate.pipelines.drift.settings import DriftSettings
 from hemogate.pipelines.drift.watch import RECENT, YOUNGEST_YEARS, DriftWatch
 from hemogate.pipelines.messages import Input
@@ -34,7 +34,7 @@ SENT = {"all": (), "no wards": ("wards",), "counts only": ("wards", "ids", "ages
 
 
 @numba.njit
-def _stops(rows, patients, wards, at, onset, settings, memory, levels, site, sketches, signals, sums):
+def _stops(rows, patients, wards, at, onset, settings, memory, levels, site, recent_counts, signals, sums):
     """`DriftWatch` without its messages, a hundred times as fast. A test holds the two to the same stops."""
     baseline_results, adult_years, threshold = settings
     stops = [0][:0]  # An empty list whose type numba can tell.
@@ -49,9 +49,9 @@ def _stops(rows, patients, wards, at, onset, settings, memory, levels, site, ske
         if named and not repeat:
             last[patients[i]] = seen
         patient = memory[patients[i]] if named else stranger.copy()
-        stopped, _ = weigh(
+        stopped, _ = update_sums(
             rows[i], adult, repeat, i, at[i], trusted_at, gathered < baseline_results, threshold, patient,
-            wards[i], levels, site, sketches, signals, sums,
+            wards[i], levels, site, recent_counts, signals, sums,
         )  # fmt: skip
         gathered += adult and not repeat
         if stopped:
@@ -68,8 +68,8 @@ def stops(stream, onset=sys.maxsize):
     settings = DEFAULTS.baseline_results, float(DEFAULTS.min_age_years), DEFAULTS.stop_threshold
     found = _stops(
         stream.rows, stream.patients, stream.wards, stream.at, onset, settings, memory,
-        Wards.none().levels.repeat(stream.wards.max() + 1, axis=0), evidence.site, evidence.sketches, evidence.signals,
-        evidence.sums,
+        Wards.none().levels.repeat(stream.wards.max() + 1, axis=0), evidence.site, evidence.recent_counts,
+        evidence.signals, evidence.sums,
     )  # fmt: skip
     return found, evidence
 
@@ -129,7 +129,7 @@ def compare(streams, onsets_each=4):
             found, evidence = stops(stream, onset)
             ours.append(found[-1] + 1 - onset if found and found[-1] >= onset else np.inf)
             if np.isfinite(ours[-1]):
-                reached.append(evidence.trip(found[-1]).since <= onset)
+                reached.append(evidence.detection(found[-1]).since <= onset)
             ends = DEFAULTS.baseline_results + 20 * (np.flatnonzero((xb > limits).any(axis=1)) + 1) - onset
             theirs.append(min(ends[ends > 0], default=np.inf))
         row |= {name: np.median(ours), f"{name}, Bull": np.median(theirs)}

@@ -465,12 +465,12 @@ def test_an_alarm_from_a_store_of_format_1_asks_for_controls_and_can_be_cleared(
     assert alarms(site.commit(counts(800, 850, HGB_UP)))
 
 
-def test_erasure_takes_the_patients_last_result_and_the_sketches(tmp_path):
+def test_erasure_takes_the_patients_last_result_and_the_recent_counts(tmp_path):
     site = Site(tmp_path)
     site.commit(rounds([1], 2, patient_authority="A") + rounds([1], 1, hours=1, patient_authority="B"))
     erase(site.db, "P0", ["cbc"], "Ada", 0, "B")
     assert [key[:4] for key, _ in state_of(site).scan(PATIENTS)] == ["P0\x1fA", "P1\x1fA"]
-    assert np.isnan(state_of(site).get(MONITORS, "xn").evidence.sketches).all()
+    assert np.isnan(state_of(site).get(MONITORS, "xn").evidence.recent_counts).all()
     expiring = site.db.execute("SELECT count(touched_at) FROM state WHERE space = ?", (PATIENTS.name,))
     assert expiring.fetchone() == (2,)
 

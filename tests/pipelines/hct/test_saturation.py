@@ -11,7 +11,6 @@ from hemogate.pipelines.hct import saturation
 from hemogate.pipelines.hct.pairs import Frame
 from hemogate.pipelines.hct.study import study
 from hemogate.pipelines.hct.targets import conversion_for
-from hemogate.pipelines.state import State
 from hemogate.pipelines.study import StudyRequest
 from hemogate.simulators.blood_optics import CHANNELS, GRID_NM, START_NM, STEP_NM
 from hemogate.simulators.events import Scenario
@@ -58,11 +57,9 @@ def test_a_frame_without_an_hct_has_no_saturation(oximeter):
     line = Line(oximeter, "bed-2", "T2")
     assert line.flow(range(30))[-1]["so2"] == pytest.approx(95, abs=1.5)
     assert line.read(30, 0)["so2"] is None
-    withheld = {"hct": None, "models": {}}
-    saturation.add_to(
-        withheld, Frame(GRID, absorbance(line, 95)), "hct", "bed-1", State(), oximeter.engine.models.models
-    )
-    assert (withheld["so2"], withheld["so2_interval"]) == (None, None)
+    frozen = line.flow(range(31, 60), absorbance=absorbance(line, 95).tolist())
+    assert frozen[2]["so2"] == pytest.approx(95, abs=1.5)
+    assert (frozen[-1]["hct"], frozen[-1]["so2"], frozen[-1]["so2_interval"]) == (None, None, None)
 
 
 def test_a_reference_checks_the_saturation_too(oximeter):

@@ -94,14 +94,14 @@ def _findings(levels: dict[str, float], random: Random) -> list[str]:
 
 
 def _alarms(findings: list[str], random: Random) -> list[str]:
-    """The analyzer notices some of the abnormal white cells, and imagines a few."""
+    """The analyzer notices some of the abnormal white cells, and raises a few false alarms."""
     chances = {"blasts": 0.6, "immature_granulocytes": 0.3}
     return [
         name for name, chance in chances.items() if random.random() < (chance if name in findings else 0.002)
     ]
 
 
-def _spoil(sample: dict[str, Any], random: Random) -> None:
+def _add_fault(sample: dict[str, Any], random: Random) -> None:
     values = sample["values"]
     match random.randrange(5):
         case 0:  # g/L, unlabelled
@@ -139,7 +139,7 @@ def _samples(
         if alarms := _alarms(findings, microscope):
             sample["alarms"] = alarms
         if scenario.faults and random.random() < 0.03:
-            _spoil(sample, random)
+            _add_fault(sample, random)
         yield simulated("cbc", f"analyzer-{number % scenario.devices + 1}", offset, **sample)
         if microscope.random() < smear_share:
             label = {"sample_id": sample["sample_id"], "reviewed_at": scenario.time(offset)}

@@ -13,7 +13,7 @@ _EVERY_SECONDS = 30
 _HISTORY = 300
 _TSH_LIMITS = 0.01, 100
 _SI_UNITS = {"alb": "g/l", "tbil": "umol/l", "t3": "nmol/l", "t4": "nmol/l", "ft3": "pmol/l", "ft4": "pmol/l"}
-# Each test's median, and how its logarithm follows the gland's activity and scatters. The liver's do not follow.
+# Each test's median, the slope of its logarithm on thyroid activity, and the SD of its logarithm.
 _TESTS = {
     "tsh": (1.5, -1.0, 0.45),
     "ft4": (1.0, 0.2, 0.1),

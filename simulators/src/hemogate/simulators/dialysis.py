@@ -17,7 +17,7 @@ def _approach(seconds: Floats, time_constant: float) -> Floats:
 
 
 class Dialysis:
-    """Times are seconds from the start. With `faults` the line has bubbles, air and a dazzled detector."""
+    """Times are seconds from the start. With `faults` the line has bubbles, air and a saturated detector."""
 
     def __init__(self, sensor: Sensor, random: np.random.Generator, faults: bool = False) -> None:
         self._sensor, self._random, self._faults = sensor, random, faults
@@ -51,7 +51,7 @@ class Dialysis:
         self._chamber, self._cell_scattering = random.normal(1, 0.004), random.normal(1, 0.02)
         self._lamp_drift = random.normal(0, 0.003)
         self._phases = random.uniform(0, 2 * np.pi, 3)
-        self._air_at, self._dazzled_at = [
+        self._air_at, self._overexposed_at = [
             random.uniform(300, DURATION_SECONDS) if faults else inf for _ in range(2)
         ]
 
@@ -92,8 +92,10 @@ class Dialysis:
         light[self.has_air(seconds)] = 0.8
         frames = self._sensor.read(light, self._lamp_drift * seconds / DURATION_SECONDS, random)
         # Too long an exposure drives the brightest channels to the detector's full scale.
-        dazzled = (seconds >= self._dazzled_at) & (seconds < self._dazzled_at + 8)
-        frames[dazzled] = np.maximum(frames[dazzled], frames[dazzled].min(axis=1, keepdims=True) + 0.15)
+        overexposed = (seconds >= self._overexposed_at) & (seconds < self._overexposed_at + 8)
+        frames[overexposed] = np.maximum(
+            frames[overexposed], frames[overexposed].min(axis=1, keepdims=True) + 0.15
+        )
         return frames.round(4)
 
     def reference(self, second: float) -> float:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from hemogate.gateway.store import refits, registry
 from hemogate.gateway.store.rows import column
 from hemogate.gateway.store.storage import SqliteStorage
-from hemogate.pipelines.hct.offsets import LARGEST_OFFSET, OFFSETS, barring
+from hemogate.pipelines.hct.offsets import LARGEST_OFFSET, OFFSETS, excluding_dispute
 from hemogate.pipelines.hct.pairs import latest_pairs, shortfall
 from hemogate.pipelines.hct.reference_records import REFERENCES, Entry, Reference, under
 from hemogate.pipelines.learning.disputes import Arrival
@@ -115,7 +115,7 @@ def _standing(db: sqlite3.Connection, state: State, reference: Reference) -> tup
     offset, key = state.get(OFFSETS, reference.offset), reference.pair_key
     model, _, line = reference.offset.partition("/")
     at, corrects = reference.times("hct")
-    if dispute := barring(state, model, Arrival(at, line, corrects)):
+    if dispute := excluding_dispute(state, model, Arrival(at, line, corrects)):
         if dispute.decision == "right":
             return "replaced", f"It is from before a change that {dispute.author} confirmed."
         if dispute.decision:

@@ -12,7 +12,7 @@ from hemogate.pipelines.numerics import Floats
 
 # Rows of `Baseline.levels`.
 TARGET, CENTRE, PER_YEAR, IF_MALE, CLIP, OFFSET, SPREAD, COUNT = range(8)
-# Beyond this many SDs a patient is ill, which says nothing more about the analyzer.
+# Beyond this many SDs a value reflects illness and not the analyzer, so it is clipped.
 CLIP_SDS = 2.5
 # A clip at less than this could hide a shift from a very uniform population.
 _NARROWEST_CLIP = 0.06
@@ -88,7 +88,10 @@ def _robust_sd(values: Floats) -> float:
 
 
 def _long_run_sd(values: Floats) -> float:
-    """The SD that a long average obeys. Where patients come ward by ward, it is above the plain one."""
+    """The SD of single values that explains the variance of their long averages.
+
+    Where patients come ward by ward, it is above the plain SD.
+    """
     plain = float(values.std(ddof=1))
     runs = values[: len(values) // _RUN * _RUN].reshape(-1, _RUN).mean(axis=1)
     by_runs = float(runs.std(ddof=1)) * _RUN**0.5

@@ -53,7 +53,7 @@ def baseline_share(monitor: Monitor, settings: DriftSettings) -> float:
     )
 
 
-def standing(monitor: Monitor, design: Floats | None) -> Floats:
+def _current_values(monitor: Monitor, design: Floats | None) -> Floats:
     """A value and a limit for each of the lines, as ratios. Both are NaN for one that is not watched."""
     lines = np.full((len(_LINES), 2), np.nan)
     if monitor.evidence:
@@ -65,10 +65,12 @@ def standing(monitor: Monitor, design: Floats | None) -> Floats:
     return lines
 
 
-def present(state: State, analyzer: str, monitor: Monitor, settings: DriftSettings) -> list[Series]:
+def current_series(state: State, analyzer: str, monitor: Monitor, settings: DriftSettings) -> list[Series]:
     """Where each watched detector stands now, as one point with no time."""
     baseline = state.get(BASELINES, analyzer)
-    return _series(np.zeros(1), standing(monitor, design_for(baseline, settings) if baseline else None)[None])
+    return _series(
+        np.zeros(1), _current_values(monitor, design_for(baseline, settings) if baseline else None)[None]
+    )
 
 
 def chart(monitor: Monitor, design: Floats | None, analyzer: str, at: float, now: bool, state: State) -> None:
@@ -76,7 +78,7 @@ def chart(monitor: Monitor, design: Floats | None, analyzer: str, at: float, now
     monitor.charted += BATCH - monitor.charted % BATCH if now else 1
     if monitor.charted % BATCH == 0:
         number = monitor.charted // BATCH
-        point = np.concatenate([(number, at), standing(monitor, design).ravel()])
+        point = np.concatenate([(number, at), _current_values(monitor, design).ravel()])
         state.put(POINTS, f"{number % _MOST_POINTS}:{analyzer}", point, touched_at=at)
 
 

@@ -23,7 +23,7 @@ from hemogate.pipelines.drift.baseline import (
     TARGET,
     Baseline,
 )
-from hemogate.pipelines.drift.messages import Finding, Trip
+from hemogate.pipelines.drift.messages import Detection, Finding
 from hemogate.pipelines.drift.page_hinkley import RiseTest
 from hemogate.pipelines.drift.settings import ANALYTES, DriftSettings
 from hemogate.pipelines.numerics import Floats, brief_kernel, kernel
@@ -75,13 +75,13 @@ class Detectors(Struct, array_like=True):
 
     def update(
         self, row: Floats, position: int, baseline: Baseline, design: Floats, settings: DriftSettings
-    ) -> Trip | None:
+    ) -> Detection | None:
         """Take in one count. A shift is reported once, when its detector crosses the limit."""
-        crossed, error = _scan(
+        crossed, error = _update(
             row, position, self.running, self.outside, baseline.levels, baseline.mean_age_years,
             baseline.male_share, baseline.residuals, design,
         )  # fmt: skip
-        trip = _describe(self.running, design) if crossed else None
+        detection = _describe(self.running, design) if crossed else None
         if error == error:
             standard = (error - baseline.error_mean) / baseline.error_sd * BATCH**0.5
             self.errors = [*self.errors[1 - _ERROR_BATCHES :], (standard, int(self.running[_ERROR, _START]))]
@@ -90,8 +90,8 @@ class Detectors(Struct, array_like=True):
             elif self.rise.has_risen(standard, settings.model_error_threshold):
                 self.error_outside = True
                 good = [first for level, first in self.errors if level <= 0] or [self.errors[0][1]]
-                trip = trip or Trip([Finding("model_error")], good[-1])
-        return trip
+                detection = detection or Detection([Finding("model_error")], good[-1])
+        return detection
 
 
 def design_for(baseline: Baseline, settings: DriftSettings) -> Floats:
@@ -105,7 +105,7 @@ def _log_limits(limits_pct: tuple[float, ...]) -> Floats:
     return np.asarray(np.log1p(np.array(limits_pct) / 100))
 
 
-def _describe(running: Floats, design: Floats) -> Trip:
+def _describe(running: Floats, design: Floats) -> Detection:
     findings, since = [], []
     for j, name in enumerate(ANALYTES):
         shift, limit = running[_EWMA, j], design[EWMA_LIMIT, j]
@@ -118,12 +118,12 @@ def _describe(running: Floats, design: Floats) -> Trip:
         if abs(shift) > limit:
             findings.append(Finding("bull", name, round(100 * shift, 1), round(100 * limit, 1)))
             since.append(running[_XB_GOOD, j])
-    return Trip(findings, int(min(since)))
+    return Detection(findings, int(min(since)))
 
 
 @brief_kernel
 def _design(levels: Floats, wanted: Floats, wanted_xb: float, sigmas: float) -> Floats:
-    """Smooth just enough to put the wanted limit `sigmas` standard errors out, or else widen the limit.
+    """Choose the EWMA weight that puts the wanted limit `sigmas` standard errors away, or else widen the limit.
 
     An EWMA of weight w has variance σ²·w/(2-w), and the baseline's own mean adds σ²/n.
     """
@@ -142,7 +142,7 @@ def _design(levels: Floats, wanted: Floats, wanted_xb: float, sigmas: float) -> 
 
 
 @brief_kernel
-def _scan(
+def _update(
     row: Floats, position: int, running: Floats, outside: Floats, levels: Floats, mean_age_years: float,
     male_share: float, residuals: Floats, design: Floats,
 ) -> tuple[bool, float]:  # fmt: skip

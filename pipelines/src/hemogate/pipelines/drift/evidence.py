@@ -23,13 +23,13 @@ from hemogate.pipelines.drift.case_mix import (
     RDW,
     WBC,
     Wards,
+    is_another_patient,
     learn_levels,
-    looks_new,
-    no_sketches,
+    no_recent_counts,
     trusted_levels,
     ward_effect,
 )
-from hemogate.pipelines.drift.messages import Detector, Finding, Trip
+from hemogate.pipelines.drift.messages import Detection, Detector, Finding
 from hemogate.pipelines.drift.settings import ANALYTES, DriftSettings
 from hemogate.pipelines.numerics import Floats, brief_kernel, kernel
 
@@ -60,23 +60,23 @@ _ALLOWANCE = np.array([signal.allowance_pct for signal in SIGNALS], float)
 _FEWEST = np.array([signal.fewest_patients for signal in SIGNALS], float)
 _FOLLOWED = np.array([MCV, MCH, RDW, HGB, PLT, WBC])
 
-# MCHC's regression on what a fault leaves alone. One of HGB or RBC leaves MCV; one of MCV leaves MCH.
+# MCHC is regressed on an index that the fault does not move: MCV for a fault in HGB or RBC, and MCH for one in MCV.
 _MCV_SLOPE, _RDW_SLOPE_BESIDE_MCV = 0.04, -0.11
 _MCH_SLOPE, _RDW_SLOPE_BESIDE_MCH = 0.2, -0.05
 # The latest patients' departure from the usual ones is an EWMA of this weight.
-_MIX_WEIGHT = 0.08
+_CASE_MIX_WEIGHT = 0.08
 # Each percent of departure beyond chance adds this much to the allowance.
 _PER_SIZE, _PER_RDW, _PER_ANEMIA = 0.25, 0.12, 0.03
 
-# Without the ward, more of the case mix is left in a level.
+# The extra allowance for a count with no known ward, whose level holds more of the case mix.
 _NO_WARD = 0.15
-# Patients more alike than a hospital's show a bias sooner. Part of that gain goes to a wider allowance.
+# Where patients vary less than a hospital's, a bias shows sooner, so the allowance can be wider.
 _HOSPITAL_SD, _PER_NARROW = 4.0, 0.2
-# A signal's spread follows about this many patients, and the variance of its running average follows more.
-_SPREAD_MEMORY, _WANDER_MEMORY = 1000, 4000
+# About how many patients a signal's SD is estimated from, and the variance of its running average.
+_SPREAD_MEMORY, _AVERAGE_VARIANCE_MEMORY = 1000, 4000
 # That average's weight. Once it varies this many times more than chance explains, the limit grows with it.
-_AVERAGE_WEIGHT, _USUAL_WANDER = 0.05, 1.3
-_CHANCE = _AVERAGE_WEIGHT / (2 - _AVERAGE_WEIGHT)
+_AVERAGE_WEIGHT, _USUAL_OVERDISPERSION = 0.05, 1.3
+_CHANCE_VARIANCE = _AVERAGE_WEIGHT / (2 - _AVERAGE_WEIGHT)
 # Beyond an SD of this many allowances, the limit grows with the variance, which keeps false stops as rare.
 _WIDE_SD = 2.6
 # A day's weight in a patient's running mean, and how many close repeats are compared with that mean.
@@ -87,10 +87,10 @@ _DAY = 86_400.0
 _LONGEST_GAP, _SHORTEST_COUNT_GAP = 35 * _DAY, _DAY / 4
 
 # Columns of `Evidence.signals`.
-_SEEN, _SD, _CENTRE, _LIMIT, _WARD, _AVERAGE, _WANDER = range(7)
+_SEEN, _SD, _CENTRE, _LIMIT, _WARD, _AVERAGE, _AVERAGE_VARIANCE = range(7)
 # Columns of `Evidence.sums`, whose axes are the signal and the direction.
 _SUM, _START, _TOTAL, _PATIENTS = range(4)
-# Rows of `Evidence.site` after those of its levels.
+# Rows of `Evidence.site` after its levels: the latest patients' departure, its usual size, and lookalike rates.
 _RECENT, _SIZE, _ALIKE = 2, 3, 4
 # A patient's row: two positions, two times, two tallies, and then the `_FOLLOWED` values.
 _POSITION, _COUNTED, _AT, _COUNTS_AT, _RESULTS, _REPEATS, _VALUES = range(7)
@@ -104,10 +104,10 @@ _NEW_PATIENT = np.array([-1, -_ONCE_IN, 0, 0, 0, 0, *[np.nan] * len(_FOLLOWED)])
 
 
 class Evidence(Struct, array_like=True):
-    """One analyzer's. `results` is how many went into its baseline."""
+    """One analyzer's sums and levels. `results` is how many counts went into its baseline."""
 
     site: Floats
-    sketches: Floats
+    recent_counts: Floats
     signals: Floats
     sums: Floats
     results: int = 0
@@ -115,17 +115,20 @@ class Evidence(Struct, array_like=True):
 
     @classmethod
     def none(cls) -> "Evidence":
-        signals, sums = np.zeros((len(SIGNALS), _WANDER + 1)), np.zeros((len(SIGNALS), 2, _PATIENTS + 1))
-        return cls(np.zeros((_ALIKE + 1, len(ANALYTES))), no_sketches(), signals, sums)
+        signals, sums = (
+            np.zeros((len(SIGNALS), _AVERAGE_VARIANCE + 1)),
+            np.zeros((len(SIGNALS), 2, _PATIENTS + 1)),
+        )
+        return cls(np.zeros((_ALIKE + 1, len(ANALYTES))), no_recent_counts(), signals, sums)
 
     def add(
         self, row: Floats, adult: bool, repeat: bool, position: int, at: float, trusted_at: int, patient: Floats,
         place: int, wards: Wards, settings: DriftSettings,
     ) -> tuple[bool, bool]:  # fmt: skip
-        """`weigh` one count, and freeze the baseline once it is full."""
-        outcome = weigh(
+        """Take in one count, and freeze the baseline once it is full."""
+        outcome = update_sums(
             row, adult, repeat, position, at, trusted_at, not self.frozen, settings.stop_threshold, patient, place,
-            wards.levels, self.site, self.sketches, self.signals, self.sums,
+            wards.levels, self.site, self.recent_counts, self.signals, self.sums,
         )  # fmt: skip
         if adult and not (repeat or self.frozen):
             self.results += 1
@@ -142,7 +145,7 @@ class Evidence(Struct, array_like=True):
         limits = self.signals[:, _LIMIT]
         return np.asarray(np.where(up >= down, up, -down) / np.where(limits > 0, limits, np.nan))
 
-    def trip(self, position: int) -> Trip:
+    def detection(self, position: int) -> Detection:
         """The signals that are at their limits."""
         findings, starts = [], []
         for signal, share, sums in zip(SIGNALS, self.shares, self.sums, strict=True):
@@ -152,19 +155,19 @@ class Evidence(Struct, array_like=True):
                 findings.append(Finding(signal.detector, signal.analyte, shift, float(signal.allowance_pct)))
                 starts.append(int(run[_START]))
         # Chance can hide the start of a bias, and for longer the weaker it is.
-        return Trip(findings, min(starts) - max(position - min(starts), 10))
+        return Detection(findings, min(starts) - max(position - min(starts), 10))
 
 
 @brief_kernel
-def weigh(
+def update_sums(
     row: Floats, adult: bool, repeat: bool, position: int, at: float, trusted_at: int, gathering: bool,
-    threshold: float, patient: Floats, place: int, wards: Floats, site: Floats, sketches: Floats,
+    threshold: float, patient: Floats, place: int, wards: Floats, site: Floats, recent_counts: Floats,
     signals: Floats, sums: Floats,
 ) -> tuple[bool, bool]:  # fmt: skip
     """Take in one count. Returns whether a sum is at its limit, and whether `wards` has changed.
 
     `row` is the `ANALYTES`, age and sex, and a `repeat` is of a patient who has just been counted.
-    `patient` is updated too. Nothing from before the position `trusted_at` is compared with.
+    `patient` is updated too. Results from before the position `trusted_at` are not used for comparison.
     """
     logs = row.copy()
     for j in range(len(ANALYTES)):
@@ -176,21 +179,21 @@ def weigh(
     _changes(logs, repeat, position, at, trusted_at, patient, values, extra)
     learned = False
     due = adult and not repeat and position - patient[_COUNTED] >= _ONCE_IN
-    if due and not looks_new(logs, sketches, site[_ALIKE]):
+    if due and not is_another_patient(logs, recent_counts, site[_ALIKE]):
         values[_ARITHMETIC:_CHANGES] = np.nan
     elif due:
         patient[_COUNTED] = position
-        ward, calm = trusted_levels(wards[place], trusted_at), True
+        ward, in_control = trusted_levels(wards[place], trusted_at), True
         _levels(logs, site, ward, signals, values, extra)
         least = _NO_WARD if place == 0 or len(wards) < 3 or ward[COUNT, MCHC] == 0 else 0.0
         for s in range(_ARITHMETIC):
             extra[s] += max(least, _PER_NARROW * (_HOSPITAL_SD - signals[s, _SD]))
-            calm &= _is_calm(signals[s], sums[s])
-        learned = learn_levels(logs, site, wards[place], gathering, calm)
+            in_control &= _is_in_control(signals[s], sums[s])
+        learned = learn_levels(logs, site, wards[place], gathering, in_control)
     beyond = False
     for s in range(len(values)):
         if values[s] == values[s]:
-            armed = signals[s, _SEEN] >= _first(s) and not (gathering and s < _ARITHMETIC)
+            armed = signals[s, _SEEN] >= _learning_results(s) and not (gathering and s < _ARITHMETIC)
             value = values[s] - signals[s, _CENTRE]
             if armed:
                 beyond |= _add(s, value, extra[s], position, place, threshold, signals[s], sums[s])
@@ -200,7 +203,7 @@ def weigh(
 
 @kernel
 def _arithmetic(logs: Floats, values: Floats) -> None:
-    """Each index against what the counts give, which then stands in for an index that was not sent."""
+    """Compare each index with the one calculated from HGB, HCT and RBC. A missing index is filled in from them."""
     ten, hundred = 100 * np.log(10), 100 * np.log(100)
     mcv = logs[HCT] - logs[RBC] + ten
     mch, mchc = logs[HGB] - logs[RBC] + ten, logs[HGB] - logs[HCT] + hundred
@@ -219,7 +222,8 @@ def _changes(
 ) -> None:  # fmt: skip
     """The change from the patient's earlier results on this analyzer.
 
-    MCV and MCH hardly change, so they are compared with a running mean. The rest are with the last result.
+    MCV and MCH hardly change, so they are compared with a running mean. The others are compared with the last
+    result.
     """
     gap, counts_gap = abs(at - patient[_AT]), abs(at - patient[_COUNTS_AT])
     if patient[_POSITION] < trusted_at or gap > _LONGEST_GAP:
@@ -258,14 +262,14 @@ def _levels(logs: Floats, site: Floats, ward: Floats, signals: Floats, values: F
     for j in range(RDW + 1):
         off[j] = logs[j] - site[MEAN, j] - ward_effect(site, ward, j) if site[COUNT, j] >= 20 else np.nan
         if off[j] == off[j]:
-            site[_RECENT, j] += _MIX_WEIGHT * (off[j] - site[_RECENT, j])
+            site[_RECENT, j] += _CASE_MIX_WEIGHT * (off[j] - site[_RECENT, j])
             site[_SIZE, j] += (abs(off[j]) - site[_SIZE, j]) / min(max(site[COUNT, j] - 19, 1), 1000)
             unusual[j] = max(abs(site[_RECENT, j]) - 0.3 * site[_SIZE, j], 0.0)
     rdw = 0.0 if np.isnan(off[RDW]) else off[RDW]
     values[_FOR_MCV] = off[MCHC] - _MCV_SLOPE * off[MCV] - _RDW_SLOPE_BESIDE_MCV * rdw
     values[_FOR_MCH] = off[MCHC] - _MCH_SLOPE * off[MCH] - _RDW_SLOPE_BESIDE_MCH * rdw
     shared = _PER_RDW * unusual[RDW] + _PER_ANEMIA * min(unusual[HGB], unusual[RBC])
-    # A baseline of few patients is less sure.
+    # A baseline of few patients has a larger standard error.
     doubt = 1.5 * np.sqrt(max(1 / site[COUNT, MCHC] - 1 / 500, 0.0))
     extra[_FOR_MCV] = shared + _PER_SIZE * unusual[MCV] + doubt * signals[_FOR_MCV, _SD]
     extra[_FOR_MCH] = shared + _PER_SIZE * unusual[MCH] + doubt * signals[_FOR_MCH, _SD]
@@ -276,10 +280,12 @@ def _add(
     s: int, value: float, extra: float, position: int, place: int, threshold: float, own: Floats, sums: Floats
 ) -> bool:
     allowance, sd = _ALLOWANCE[s], max(own[_SD], _ALLOWANCE[s] * 0.75)
-    # A bias must not widen the limit that it is rising towards.
-    if _is_calm(own, sums):
-        wander = min(max(own[_WANDER] / (_USUAL_WANDER * _CHANCE * sd**2), 1.0), 2.0)
-        own[_LIMIT] = threshold * sd * max(sd / (_WIDE_SD * allowance), 1.0) * wander
+    # The limit is held while a sum rises, since a bias would widen it.
+    if _is_in_control(own, sums):
+        overdispersion = min(
+            max(own[_AVERAGE_VARIANCE] / (_USUAL_OVERDISPERSION * _CHANCE_VARIANCE * sd**2), 1.0), 2.0
+        )
+        own[_LIMIT] = threshold * sd * max(sd / (_WIDE_SD * allowance), 1.0) * overdispersion
     limit = own[_LIMIT]
     # A ward's patients can all bleed or recover together, so one ward gives only half of the evidence.
     alone = s >= _COUNT_CHANGES and place > 0 and place == own[_WARD]
@@ -299,12 +305,12 @@ def _add(
 
 
 @kernel
-def _is_calm(own: Floats, sums: Floats) -> bool:
+def _is_in_control(own: Floats, sums: Floats) -> bool:
     return bool(max(sums[0, _SUM], sums[1, _SUM]) <= own[_LIMIT] / 5)
 
 
 @kernel
-def _first(s: int) -> int:
+def _learning_results(s: int) -> int:
     """How often a signal is seen before it is judged. An index's usual offset is learned in that time too."""
     return 150 if _ARITHMETIC <= s < _CHANGES else 50
 
@@ -314,10 +320,10 @@ def _learn_spread(s: int, value: float, own: Floats) -> None:
     """A normal distribution's SD is 1.25 times its mean absolute deviation."""
     own[_SEEN] += 1
     weight = 1 / min(own[_SEEN], _SPREAD_MEMORY)
-    reach = 3 * max(own[_SD], _ALLOWANCE[s])
-    own[_SD] += weight * (1.25 * min(abs(value), reach) - own[_SD])
-    own[_AVERAGE] += _AVERAGE_WEIGHT * (min(max(value, -reach), reach) - own[_AVERAGE])
-    wander = min(own[_AVERAGE] ** 2, 10 * _CHANCE * own[_SD] ** 2)
-    own[_WANDER] += (wander - own[_WANDER]) / min(own[_SEEN], _WANDER_MEMORY)
-    if _ARITHMETIC <= s < _CHANGES and own[_SEEN] <= _first(s):
-        own[_CENTRE] += min(max(value, -reach), reach) / own[_SEEN]
+    clip = 3 * max(own[_SD], _ALLOWANCE[s])
+    own[_SD] += weight * (1.25 * min(abs(value), clip) - own[_SD])
+    own[_AVERAGE] += _AVERAGE_WEIGHT * (min(max(value, -clip), clip) - own[_AVERAGE])
+    square = min(own[_AVERAGE] ** 2, 10 * _CHANCE_VARIANCE * own[_SD] ** 2)
+    own[_AVERAGE_VARIANCE] += (square - own[_AVERAGE_VARIANCE]) / min(own[_SEEN], _AVERAGE_VARIANCE_MEMORY)
+    if _ARITHMETIC <= s < _CHANGES and own[_SEEN] <= _learning_results(s):
+        own[_CENTRE] += min(max(value, -clip), clip) / own[_SEEN]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hemogate.pipelines.drift.charts import baseline_share, present
+from hemogate.pipelines.drift.charts import baseline_share, current_series
 from hemogate.pipelines.drift.monitor import MONITORS, is_open
 from hemogate.pipelines.drift.settings import DriftSettings
 from hemogate.pipelines.measures import Measure, Meter, MetricValue
@@ -37,7 +37,7 @@ class DriftMeter(Meter):
             yield BASELINE, (analyzer,), baseline_share(monitor, self._settings)
             if detectors := monitor.detectors:
                 yield ERROR, (analyzer,), detectors.errors[-1][0] if detectors.errors else None
-            for series in present(state, analyzer, monitor, self._settings):
+            for series in current_series(state, analyzer, monitor, self._settings):
                 labels, (now,) = (analyzer, series.detector, series.analyte), series.points
                 yield EVIDENCE if series.stops else SHIFT, labels, now.value / 100
                 if not series.stops:

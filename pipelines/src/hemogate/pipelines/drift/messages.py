@@ -32,14 +32,14 @@ class Finding(Struct, omit_defaults=True):
         return f"{self.analyte.upper()} {self.shift_pct:+.1f}% ({METHODS[self.detector]}, limit {self.limit_pct:.1f}%)"
 
 
-class Trip(NamedTuple):
+class Detection(NamedTuple):
     """The detectors beyond their limits, and the earliest position that they put in doubt."""
 
     findings: list[Finding]
     since: int
 
     @property
-    def leans(self) -> tuple[Bias, ...]:
+    def biases(self) -> tuple[Bias, ...]:
         """A control shows a finding if it has moved half as far, or as far as the finding's limit."""
         return tuple(
             Bias(each.analyte, copysign(min(abs(shift) / 2, limit), shift), each.detector == "arithmetic")

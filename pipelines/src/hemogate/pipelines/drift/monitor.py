@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec import Raw, Struct, msgpack
 
 from hemogate.pipelines.drift.baseline import Baseline
-from hemogate.pipelines.drift.case_mix import Wards, no_sketches
+from hemogate.pipelines.drift.case_mix import Wards, no_recent_counts
 from hemogate.pipelines.drift.detectors import Detectors
 from hemogate.pipelines.drift.evidence import Evidence
 from hemogate.pipelines.drift.messages import Alarm
@@ -47,7 +47,7 @@ class Monitor(Struct, array_like=True):
     charted: int = 0
 
     def restart(self) -> None:
-        """Earlier results say nothing more of this analyzer: it may have been repaired or calibrated."""
+        """Disregard earlier results, since the analyzer may have been repaired or calibrated."""
         self.trusted_at, self.times = self.position, _NO_TIMES
         if self.detectors:
             self.detectors = Detectors.starting_at(self.position)
@@ -67,7 +67,7 @@ class Monitor(Struct, array_like=True):
         self.position += 1
 
     def time_before(self, position: int) -> tuple[int, Moment]:
-        """The nearest position whose time is known, not after this one if there is a choice."""
+        """The latest position with a known time that is not after this one, or else the earliest known."""
         times = _decode_times(self.times)
         return next((known for known in reversed(times) if known[0] <= position), times[0])
 
@@ -119,8 +119,8 @@ def forget_samples(state: State, sample_ids: Collection[str], now: float) -> Non
     for key, monitor in state.scan(MONITORS):
         blank(monitor.page)
         if monitor.evidence and sample_ids:
-            # The sketches name nobody, so all of them go.
-            monitor.evidence.sketches = no_sketches()
+            # These rows do not name their patients, so all of them are removed.
+            monitor.evidence.recent_counts = no_recent_counts()
         state.put(MONITORS, key, monitor)
     for key, page in state.scan(_SAMPLES):
         if blank(page):

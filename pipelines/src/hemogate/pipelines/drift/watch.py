@@ -1,4 +1,4 @@
-"""Each analyzer's course: learn a baseline, watch its patients, and stop it or ask for controls."""
+"""For each analyzer: learn a baseline, watch its patients' results, and stop it or ask for controls."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from hemogate.pipelines.drift.case_mix import Wards, allow_for_ward
 from hemogate.pipelines.drift.charts import POINTS, chart
 from hemogate.pipelines.drift.detectors import Detectors, design_for
 from hemogate.pipelines.drift.evidence import Evidence, new_patient
-from hemogate.pipelines.drift.messages import Alarm, DriftClear, Trip
+from hemogate.pipelines.drift.messages import Alarm, Detection, DriftClear
 from hemogate.pipelines.drift.monitor import (
     ALARMS,
     BASELINES,
@@ -40,7 +40,7 @@ from hemogate.pipelines.state import State
 __all__ = ["TABLES", "DriftClear", "DriftWatch"]
 
 TABLES = (*kept.TABLES, POINTS)
-# A patient counts once among this many results, so that reruns of one odd sample are no drift.
+# A patient counts once among this many results, so that reruns of one odd sample are not taken for drift.
 RECENT = 50
 # An infant's red cells change within days.
 YOUNGEST_YEARS = 1
@@ -50,7 +50,7 @@ ValuesById = Mapping[str, Mapping[str, float]]
 
 @dataclass
 class Watched:
-    """By input id. `suspect` counts teach no model, and no model may waive their review."""
+    """By input id. `suspect` counts train no model, and no model may waive their review."""
 
     shifts: dict[str, Shift] = field(default_factory=dict)
     suspect: set[str] = field(default_factory=set)
@@ -58,7 +58,7 @@ class Watched:
     patients: dict[str, tuple[str, Floats]] = field(default_factory=dict)
 
     def file_under(self, item: Input[Cbc], patient_key: str | None, state: State) -> None:
-        """Keep what this count told of its patient, once the tube's record has said who that is."""
+        """Store the patient's latest values, once the tube's record has identified the patient."""
         if found := self.patients.get(item.id):
             subject = patient_key or item.message.patient_id
             state.put(PATIENTS, *found, subject=subject, touched_at=item.received_at)
@@ -81,7 +81,7 @@ class DriftWatch:
     def watch(
         self, batch: Sequence[Input[Message]], trusted: ValuesById, discordant: ValuesById, state: State
     ) -> Watched:
-        """`trusted` holds the usable values of every patient's count. No stop may end among them.
+        """`trusted` holds the usable values of every patient's count. A batch must not span the end of a stop.
 
         `discordant` holds those of the counts that are held because their red-cell values disagree.
         """
@@ -93,7 +93,7 @@ class DriftWatch:
             elif item.id in trusted and self._settings.enabled and message.time is not None:
                 by_analyzer.setdefault(item.device, []).append(item)  # type: ignore[arg-type]
         for counts in by_analyzer.values():
-            _Follower(counts[0], self._settings, state, watched).follow(counts, trusted, discordant)
+            _AnalyzerWatch(counts[0], self._settings, state, watched).follow(counts, trusted, discordant)
         return watched
 
     def tick(self, state: State) -> list[Result]:
@@ -101,23 +101,23 @@ class DriftWatch:
         results = []
         for analyzer, _ in list(state.scan(ALARMS)):
             if (monitor := state.get(MONITORS, analyzer)) and not is_open(monitor, analyzer, state):
-                results += _catch_up(monitor, analyzer_named(state, analyzer), None, state)
+                results += _follow_record(monitor, analyzer_named(state, analyzer), None, state)
         return results
 
 
-class _Follower:
+class _AnalyzerWatch:
     """Takes in one analyzer's counts of one batch."""
 
     def __init__(self, first: Input[Cbc], settings: DriftSettings, state: State, watched: Watched) -> None:
         self._settings, self._state, self._watched, self._name = settings, state, watched, first.device
         analyzer = analyzer_named(state, self._name)
         self._monitor = monitor = state.get(MONITORS, self._name) or Monitor()
-        if ended := _catch_up(monitor, analyzer, first, state):
+        if ended := _follow_record(monitor, analyzer, first, state):
             watched.results[first.id] = ended
         self._faulty, self._asked = analyzer.faulty, analyzer.asked is not None
         if monitor.evidence is None:
             monitor.evidence, monitor.trusted_at = Evidence.none(), monitor.position
-            # An alarm from a store of format 1 did not tell the analyzer from its patients.
+            # An alarm of format 1 may be due to case mix, so it asks for controls and stops nothing.
             if alarm := state.get(ALARMS, self._name):
                 watched.shifts[first.id] = Shift(alarm.message, Moment(alarm.raised_at), stops=False)
                 self._asked = True
@@ -136,7 +136,8 @@ class _Follower:
                 if values := trusted[item.id]:
                     self._take(item, values, key, patients, is_sound=True)
                 elif self._evidence.frozen and (held := discordant.get(item.id)):
-                    # A gross bias holds every count. One such count is no value of its patient's.
+                    # A gross bias gets every count held, so held counts are evidence too. They are not kept as
+                    # the patient's values.
                     self._take(item, held, "", patients, is_sound=False)
             if self._faulty or self._is_shifted():
                 self._watched.suspect.add(item.id)
@@ -150,7 +151,7 @@ class _Follower:
 
     def _is_repeat(self, cbc: Cbc) -> bool:
         recent, patient = self._monitor.recent, crc32((cbc.patient_id or cbc.sample_id).encode()) & 0xFFFF
-        # A repeat takes a place too, or a site with few patients would never count one again.
+        # A repeat also moves the window on. Otherwise a site with few patients would never count one again.
         repeat = patient in recent
         recent.append(-1 if repeat else patient)
         del recent[:-RECENT]
@@ -169,7 +170,7 @@ class _Follower:
         age, position = nan if cbc.age_years is None else cbc.age_years, monitor.position - 1
         row = np.array([*map(values.get, ANALYTES, _MISSING), age, IS_MALE.get(cbc.sex or "", nan)], float)
         adult, stops, known = not age < settings.min_age_years, False, len(self._wards.places)
-        place = self._wards.place(cbc.ward, _staleness(cbc))
+        place = self._wards.place(cbc.ward, _age_band(cbc))
         if place == known:
             self._state.put(WARDS, self._name, self._wards)
         repeat = self._is_repeat(cbc)
@@ -194,16 +195,16 @@ class _Follower:
                 self._state.put(WARDS, self._name, self._wards)
         # A request that nobody answers must not hide the next shift.
         reported = self._is_shifted()
-        trip = self._follow_levels(item, row, place) if is_sound and adult and not repeat else None
+        detection = self._follow_levels(item, row, place) if is_sound and adult and not repeat else None
         if stops:
             self._faulty, monitor.alarm_at = True, position
-            self._state.put(ALARMS, self._name, self._report(item, evidence.trip(position), stops=True))
-        elif trip and not (self._faulty or reported):
+            self._state.put(ALARMS, self._name, self._report(item, evidence.detection(position), stops=True))
+        elif detection and not (self._faulty or reported):
             self._asked = True
-            self._report(item, trip, stops=False)
+            self._report(item, detection, stops=False)
         chart(monitor, self._design, self._name, item.received_at, stops, self._state)
 
-    def _follow_levels(self, item: Input[Cbc], row: Floats, place: int) -> Trip | None:
+    def _follow_levels(self, item: Input[Cbc], row: Floats, place: int) -> Detection | None:
         monitor, state = self._monitor, self._state
         if item.message.ward:
             allow_for_ward(row, self._evidence.site, self._wards.levels[place])
@@ -224,21 +225,23 @@ class _Follower:
             monitor.detectors = Detectors.starting_at(monitor.position)
         return None
 
-    def _report(self, item: Input[Cbc], trip: Trip, *, stops: bool) -> Alarm:
-        name, found = self._name, "; ".join(map(str, trip.findings))
-        message = f"{name} has moved from its baseline: {found}{trip.advice}"
+    def _report(self, item: Input[Cbc], detection: Detection, *, stops: bool) -> Alarm:
+        name, found = self._name, "; ".join(map(str, detection.findings))
+        message = f"{name} has moved from its baseline: {found}{detection.advice}"
         if not stops:
             message = f"Results from {name} have shifted, which its patients could explain: {found}"
-        first, since = self._monitor.time_before(trip.since)
-        samples, complete = self._monitor.samples_since(min(first, trip.since), name, self._state)
-        alarm = Alarm(f"{item.id}-drift", name, item.received_at, message, trip.findings, samples, complete)
+        first, since = self._monitor.time_before(detection.since)
+        samples, complete = self._monitor.samples_since(min(first, detection.since), name, self._state)
+        alarm = Alarm(
+            f"{item.id}-drift", name, item.received_at, message, detection.findings, samples, complete
+        )
         body = structs.asdict(alarm) | {"state": "alarm" if stops else "shift"}
-        self._watched.shifts[item.id] = Shift(message, since, stops, trip.leans)
+        self._watched.shifts[item.id] = Shift(message, since, stops, detection.biases)
         self._watched.results.setdefault(item.id, []).append(Result("drift", name, body, item))
         return alarm
 
 
-def _staleness(cbc: Cbc) -> int:
+def _age_band(cbc: Cbc) -> int:
     """A specimen's age in half days, up to four. Red cells swell as they stand, which mimics an error in MCV."""
     return int(min(cbc.specimen_age_hours or 0, 48) // 12)
 
@@ -246,7 +249,7 @@ def _staleness(cbc: Cbc) -> int:
 def _patient_key(item: Input[Cbc]) -> str:
     """Two analyzers may differ a little, so a patient is compared on one only. Empty for no comparison."""
     cbc = item.message
-    if not cbc.patient_id or _staleness(cbc):
+    if not cbc.patient_id or _age_band(cbc):
         return ""
     return f"{key_of(cbc.patient_id, cbc.patient_authority)}\n{item.device}"
 
@@ -262,7 +265,7 @@ def _take_collected(analyzer: str, monitor: Monitor, state: State) -> list[list[
     return rows
 
 
-def _catch_up(
+def _follow_record(
     monitor: Monitor, analyzer: Analyzer, source: Input[Message] | None, state: State
 ) -> list[Result]:
     """Follow the analyzer's record. Returns the `cleared` result of an alarm that has ended there."""
@@ -318,7 +321,7 @@ def _clear(item: Input[Message], clear: DriftClear, state: State) -> list[Result
         raise UnusableInput(f"that drift alarm of {name} is no longer open")
     if not (alarm or clear.new_baseline or analyzer_named(state, name).asked):
         raise UnusableInput(f"{name} has no open drift alarm")
-    earlier = _catch_up(monitor, analyzer_named(state, name), item, state)
+    earlier = _follow_record(monitor, analyzer_named(state, name), item, state)
     results = [_end_alarm(item.id, clear, monitor, item, state), *earlier]
     with changing(state, name, item, results) as analyzer:
         clear_shift(analyzer, Ending(item.received_at, clear.note, clear.author.strip()))

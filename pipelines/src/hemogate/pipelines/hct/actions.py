@@ -62,7 +62,7 @@ class AssignPatient(TreatmentAction, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.subject is None:
-            raise ValueError("that id stands for no patient")
+            raise ValueError("that patient id is blank or a placeholder")
 
     @property
     def subject(self) -> str | None:

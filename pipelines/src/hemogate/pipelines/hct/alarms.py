@@ -27,7 +27,7 @@ def check_limits(
 
     def judge(alarm: str, excess: float, band: float) -> None:
         active = alarm in treatment.alarms
-        if not (excess < -band and step.kind != "leap" if active else excess >= 0):
+        if not (excess < -band and step.kind != "gap" if active else excess >= 0):
             if trusted or active:
                 treatment.changing.pop(alarm, None)
         elif trusted or not active:
@@ -41,7 +41,7 @@ def check_limits(
             _fall(treatment.fall_from, rbv, watched) - limits.rbv_fall,
             _FALL_BAND_SHARE * limits.rbv_fall,
         )
-    # In a crash a minute's delay costs more than an early alarm, so the worst that the value may be counts.
+    # During a fast fall a late alarm is worse than an early one, so the worse end of the interval is judged.
     crashing = "rbv_falling" in treatment.alarms
     if rbv is not None:
         judge("rbv_low", limits.rbv - rbv + crashing * _RBV_MARGIN, _RBV_BAND)
@@ -56,7 +56,10 @@ def _fall(fall_from: tuple[float, float], rbv: float, watched: float) -> float:
 
 
 def check_signal(treatment: Treatment, step: Step, settings: HctSettings) -> None:
-    """Time without a current number fills a bucket, and time with one drains it: full raises, and empty clears."""
+    """`poor_seconds` rises while there is no current Hct, and falls while there is one.
+
+    The alarm is raised when it reaches its limit, and cleared when it is back at zero.
+    """
     seconds, limit_seconds = step.seconds, settings.poor_signal_seconds
     if treatment.quality == "uncalibrated":
         poor = treatment.limits.hct is not None or treatment.had_blood
@@ -71,10 +74,10 @@ def check_signal(treatment: Treatment, step: Step, settings: HctSettings) -> Non
         # Most frames are out of order, so it is not known which are the current ones.
         seconds = min(seconds, step.doubtful_seconds)
     if poor or treatment.poor_seconds:
-        # No single frame decides, however long the gap before it.
+        # One frame adds at most half of the limit, however long the gap before it.
         filled = treatment.poor_seconds + min(seconds, limit_seconds / 2) * (1 if poor else -1)
         if poor and treatment.repeats.frozen:
-            # The spectrum was old before that was noticed.
+            # Count from when the spectrum stopped changing, not from when that was noticed.
             filled = max(filled, treatment.watched - treatment.repeats.changed)
         treatment.poor_seconds = min(max(filled, 0.0), limit_seconds)
         if treatment.poor_seconds in (0, limit_seconds):
@@ -82,7 +85,7 @@ def check_signal(treatment: Treatment, step: Step, settings: HctSettings) -> Non
 
 
 def begin_ended(treatment: Treatment) -> None:
-    """An end during a fall that no alarm has shown yet may be a mistake in a crash, so blood gets less time."""
+    """An end during a fall that has not alarmed yet may be a mistake, so `blood_after_end` then comes sooner."""
     start, rbv = treatment.fall_from, treatment.rbv
     fall = _fall(start, rbv, treatment.watched) if start and rbv else 0.0
     unnoticed = fall > _FALL_BAND_SHARE * treatment.limits.rbv_fall and not treatment.alarms
@@ -91,7 +94,7 @@ def begin_ended(treatment: Treatment) -> None:
 
 
 def check_ended(treatment: Treatment, seconds: float, level: float | None) -> None:
-    """The same kind of bucket, filled by blood. `level` is the frame's estimate, if it shows blood."""
+    """`blood_seconds` rises with blood in the line, and falls without. `level` is the frame's estimate of Hct."""
     step, diluted = min(seconds, _BLOOD_SECONDS / 3), _DILUTED_SHARE * (treatment.ended_level or 0)
     if treatment.quality == "no_blood":
         step = -step

@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 from msgspec import Struct, convert, structs
 
-from hemogate.pipelines.hct.ensemble import Ensemble, vote
+from hemogate.pipelines.hct.ensemble import Ensemble, predict
 from hemogate.pipelines.hct.familiarity import Familiar, distances
 from hemogate.pipelines.hct.grids import Grid, resampler, wavelengths
 from hemogate.pipelines.hct.messages import HIGHEST_HCT, LOWEST_HCT
@@ -23,12 +23,12 @@ MAX_ABSORBANCE = 1e9
 # Saline and air show less than this share of the contrast of the palest blood in the calibration.
 _BLANK_CONTRAST = 0.3
 # Blood can be usual in each respect and new in their combination, as venous blood of a high Hct is. It lies near the
-# calibration's spectra, but the members part ways and err together by more than any fold showed. So a margin is
+# calibration's spectra, but the members disagree, and their mean errs by more than any fold showed. So a margin is
 # at least this many of their SDs, and beyond this SD in points there is no Hct.
 MARGIN_IN_MEMBER_SDS, _LARGEST_MEMBER_SD = 3, 1.5
 
-# How much worse blocks of real spectra are than folds. A calibration's own few blocks can miss that by chance,
-# and one of format 1 had none.
+# On real spectra, the error in held-out blocks is this many times that in folds. A calibration's few blocks can
+# understate it by chance, and a calibration of format 1 has no blocks.
 BLOCKS_OVER_FOLDS = 1.4
 
 
@@ -38,7 +38,7 @@ class Uncertainty(Struct, frozen=True):
     # Half of the 95% interval for a typical spectrum within the calibration, and the members' typical variance.
     margin: float
     disagreement: float
-    # What the worst block needed. No interval is narrower, however typical its spectrum looks.
+    # The margin that the worst held-out block needed. No interval is narrower, however typical its spectrum looks.
     least_margin: float
     # The calibrated range, and the margin added for each unit beyond it.
     lowest: float
@@ -46,6 +46,7 @@ class Uncertainty(Struct, frozen=True):
     growth: float
     novelty_limit: float
     least_contrast: float
+    # Whether it was clearly better than the mean on held-out references.
     skilful: bool
 
     def widening(self, disagreement: float, novelty: float) -> float:
@@ -85,7 +86,9 @@ class FrameEstimate(Struct, frozen=True, gc=False):
     frame_margin: float = 0.0
 
 
-_FAILED_VALIDATION = FrameEstimate("uncalibrated", "the calibration showed no skill on held-out references")
+_FAILED_VALIDATION = FrameEstimate(
+    "uncalibrated", "the calibration was not clearly better than the mean on held-out references"
+)
 
 
 class Calibration:
@@ -130,8 +133,10 @@ class Calibration:
         The kernels take all rows in one call, since each call hands the interpreter's lock to other threads.
         """
         spectra, known, found = np.ascontiguousarray(spectra), self.uncertainty, []
-        votes, novelties = vote(spectra, *self.ensemble), distances(spectra, *self.familiar)
-        for (value, disagreement), (along, across) in zip(votes.tolist(), novelties.tolist(), strict=True):
+        predictions, novelties = predict(spectra, *self.ensemble), distances(spectra, *self.familiar)
+        for (value, disagreement), (along, across) in zip(
+            predictions.tolist(), novelties.tolist(), strict=True
+        ):
             novelty, member_sd = (along + across) / 2, sqrt(disagreement)
             beyond = known.growth * max(known.lowest - value, value - known.highest, 0)
             own = known.margin * known.widening(disagreement, novelty)
@@ -172,7 +177,7 @@ class Calibration:
 
     def _as_hct(self, estimate: Estimate, spectra: Floats, row: int) -> FrameEstimate:
         if not estimate.familiar:
-            return self._refuse(spectra[row])
+            return self._why_unfamiliar(spectra[row])
         factor = self.conversion.factor
         hct = factor * estimate.value
         if not LOWEST_HCT <= hct <= HIGHEST_HCT:
@@ -185,7 +190,7 @@ class Calibration:
         margin = hypot(factor * estimate.margin, converting)
         return FrameEstimate("ok", None, hct, margin, hypot(factor * estimate.frame_margin, converting))
 
-    def _refuse(self, spectrum: Floats) -> FrameEstimate:
+    def _why_unfamiliar(self, spectrum: Floats) -> FrameEstimate:
         if not np.abs(spectrum).max() < MAX_ABSORBANCE:
             return FrameEstimate("unfamiliar", "some channels could not be read")
         blood = self.familiar.mean

@@ -1,7 +1,7 @@
 """Placing a frame in its treatment's time, whatever the device's clock does.
 
 Frames may arrive faster than they were measured, from a backlog or a recording, so neither the device's clock
-nor the gateway's is enough. Where the two cannot settle a step, alarms take the reading that raises them sooner.
+nor the gateway's is enough. Where the two disagree about a step, alarms use whichever raises them sooner.
 """
 
 from copy import copy
@@ -10,33 +10,34 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hemogate.pipelines.hct.records import Clock, LateRun, Position, Treatment
+from hemogate.pipelines.hct.records import Checkpoint, Clock, LateRun, Treatment
 
 # After a pause this long by both clocks, the same id is another treatment.
 ABANDONED_SECONDS = 2 * 3600
 # Frames that arrive this much later than `silence_seconds` allows are not current.
 LAG_SLACK_SECONDS = 60
-# Nothing but late frames for this long, and this many, means that the clock was set back.
+# The device's clock was set back if every frame has been late for this many seconds and frames.
 _SET_BACK_SECONDS, _SET_BACK_FRAMES = 15, 3
 # A step is usual up to this many cadences and seconds.
 _USUAL_CADENCES, _SLACK_SECONDS = 3, 2
-# A leap is taken back if one of this many frames after it goes on from before it.
-_LEAP_FRAMES = 5
+# A gap was only a wrong timestamp if, within this many frames, one continues from the time before it.
+_UNDO_FRAMES = 5
 _OUTAGE_SECONDS = 20
-# No line is called silent sooner.
+# `line_silent` is never raised sooner than this.
 LEAST_SILENCE_SECONDS = 5
-# Frames whose age holds for this long, within these seconds, come from a slow clock. A backlog grows or drains.
+# If the age of a line's frames stays the same for this long, within the slack, its clock is slow. The age of a
+# backlog would grow or shrink.
 _STEADY_SECONDS, _STEADY_SLACK_SECONDS = 60, 3
 
 
 class Step(Struct, frozen=True, gc=False):
     """What a frame is to its treatment, and the watched seconds since the latest frame that was in order.
 
-    `next` follows as usual, and `leap` follows a gap or a jump. `doubtful` is late, unless the clock proves to
-    have been set back. `another` belongs to a new treatment under the same id.
+    `next` follows after a usual step. `gap` follows missing frames or a jump of the device's clock. `doubtful` is
+    late, unless the clock proves to have been set back. `new_treatment` begins another treatment under the same id.
     """
 
-    kind: Literal["next", "leap", "doubtful", "late", "another"]
+    kind: Literal["next", "gap", "doubtful", "late", "new_treatment"]
     seconds: float = 0.0
     # The same by the gateway's clock.
     waited: float = 0.0
@@ -45,7 +46,7 @@ class Step(Struct, frozen=True, gc=False):
 
     @property
     def ends_outage(self) -> bool:
-        return self.kind == "leap" and self.waited >= _OUTAGE_SECONDS
+        return self.kind == "gap" and self.waited >= _OUTAGE_SECONDS
 
 
 def begin(treatment: Treatment, at: float, received_at: float) -> Step:
@@ -58,31 +59,31 @@ def begin(treatment: Treatment, at: float, received_at: float) -> Step:
 
 def advance(treatment: Treatment, at: float, received_at: float) -> Step:
     """Move the treatment on to a frame, if that is in order."""
-    if before := treatment.before_leap:
+    if before := treatment.before_gap:
         frames = treatment.frames - before.frames
-        if frames > _LEAP_FRAMES:
-            treatment.before_leap = None
+        if frames > _UNDO_FRAMES:
+            treatment.before_gap = None
         elif at < treatment.last_at and _follows(before, at, frames + 1):
-            _take_back(treatment, before)
+            _undo_gap(treatment, before)
     clock, step = treatment.clock, at - treatment.last_at
     waited = max(received_at - treatment.heard_at, 0.0)
     if step == 0 and waited <= ABANDONED_SECONDS:
-        return _unstamped(treatment, received_at)
+        return _same_timestamp(treatment, received_at)
     if step <= 0:
         return _behind(treatment, at, received_at, waited)
     if step - clock.unstamped_seconds <= _usual_step(clock):
         # A clock that had stuck may go on from where it stopped.
         resumed = step < clock.unstamped_seconds / 2
         seconds = clock.cadence if resumed else max(step - clock.unstamped_seconds, 0.0)
-        if (clock.steps != [step, step, step] or clock.unstamped_frames) and _is_pace(
+        if (clock.steps != [step, step, step] or clock.unstamped_frames) and _shows_cadence(
             treatment, step, waited
         ):
-            _learn(clock, step)
+            _learn_cadence(clock, step)
         return _move(treatment, at, received_at, "next", seconds, seconds)
     # Frames that go straight on after an end are the same patient's, whatever their date.
     after_end = treatment.ended_at is not None and (waited > LAG_SLACK_SECONDS or is_replayed(treatment))
     if step > ABANDONED_SECONDS and (waited > ABANDONED_SECONDS or after_end):
-        return Step("another")
+        return Step("new_treatment")
     return _ahead(treatment, at, received_at, waited)
 
 
@@ -98,7 +99,7 @@ def age_seconds(treatment: Treatment) -> float:
 
 
 def is_behind(treatment: Treatment, silence_seconds: float) -> bool:
-    """Whether its frames come too late. A recording is old on purpose, and a slow clock gets time to show."""
+    """Whether its frames come too late. A replayed recording does not count, nor a clock that may prove to be slow."""
     clock, limit = treatment.clock, silence_seconds + LAG_SLACK_SECONDS
     return clock.lag_seconds > limit or (
         age_seconds(treatment) > limit
@@ -131,28 +132,28 @@ def _usual_step(clock: Clock) -> float:
     return _USUAL_CADENCES * clock.cadence + _SLACK_SECONDS
 
 
-def _is_pace(treatment: Treatment, step: float, waited: float) -> bool:
-    """A clock that keeps jumping must not make its jumps the usual step."""
+def _shows_cadence(treatment: Treatment, step: float, waited: float) -> bool:
+    """Whether to learn the cadence from this step. A clock that keeps jumping must not make its jumps usual."""
     clock = treatment.clock
     kept_time = step - clock.unstamped_seconds <= waited + _SLACK_SECONDS or not clock.cadence
     return not clock.late_run and (kept_time or is_replayed(treatment))
 
 
-def _follows(before: Position, at: float, frames: int) -> bool:
+def _follows(before: Checkpoint, at: float, frames: int) -> bool:
     return 0 <= at - before.last_at <= before.clock.unstamped_seconds + frames * _usual_step(before.clock)
 
 
-def _take_back(treatment: Treatment, before: Position) -> None:
+def _undo_gap(treatment: Treatment, before: Checkpoint) -> None:
     treatment.last_at, treatment.heard_at = before.last_at, before.heard_at
     treatment.elapsed, treatment.watched = before.elapsed, before.watched
-    treatment.clock, treatment.before_leap, treatment.missed_seconds = before.clock, None, 0.0
-    # The frames that were taken back were out of order, so the next step says nothing about the pace.
+    treatment.clock, treatment.before_gap, treatment.missed_seconds = before.clock, None, 0.0
+    # The frames since the checkpoint were out of order, so the cadence is not learned from the next step.
     treatment.clock.late_run = before.clock.late_run or LateRun(before.heard_at)
     if treatment.next_point > before.watched + 2 * 60:
         treatment.next_point, treatment.fall_from = before.watched, None
 
 
-def _unstamped(treatment: Treatment, received_at: float) -> Step:
+def _same_timestamp(treatment: Treatment, received_at: float) -> Step:
     """The device's clock is stuck, or coarser than its frames. Alarms must not wait for it."""
     clock = treatment.clock
     frames, stamped_at = clock.unstamped_frames + 1, clock.stamped_at
@@ -166,7 +167,7 @@ def _unstamped(treatment: Treatment, received_at: float) -> Step:
 def _ahead(treatment: Treatment, at: float, received_at: float, waited: float) -> Step:
     clock, step = treatment.clock, at - treatment.last_at
     gap = step - clock.unstamped_seconds
-    treatment.before_leap = treatment.before_leap or Position(
+    treatment.before_gap = treatment.before_gap or Checkpoint(
         treatment.last_at,
         treatment.heard_at,
         treatment.elapsed,
@@ -181,9 +182,9 @@ def _ahead(treatment: Treatment, at: float, received_at: float, waited: float) -
         watched = max(waited, clock.cadence)
         # In a recording it is more likely a gap than a jump.
         elapsed = gap if possible and is_replayed(treatment) else watched
-    if possible and _is_pace(treatment, step, waited):
-        _learn(clock, step)
-    return _move(treatment, at, received_at, "leap", elapsed, watched)
+    if possible and _shows_cadence(treatment, step, waited):
+        _learn_cadence(clock, step)
+    return _move(treatment, at, received_at, "gap", elapsed, watched)
 
 
 def _behind(treatment: Treatment, at: float, received_at: float, waited: float) -> Step:
@@ -199,19 +200,19 @@ def _behind(treatment: Treatment, at: float, received_at: float, waited: float) 
     else:
         # A file's rows count as received when they were measured, so there the gateway's clock goes back too.
         since = since or clock.cadence
-    # The wait before the run's first frame says nothing about the run.
+    # The wait before the first late frame counts for one usual step at most.
     if not run.frames:
         since = min(since, clock.cadence or since, _SET_BACK_SECONDS)
     run.seconds, run.frames = run.seconds + since, run.frames + 1
     if run.seconds < _SET_BACK_SECONDS or run.frames < _SET_BACK_FRAMES:
         return Step("doubtful", run.seconds)
     if waited > ABANDONED_SECONDS:
-        return Step("another")
-    seconds, clock.late_run, treatment.before_leap = max(run.seconds, waited), None, None
-    return _move(treatment, at, received_at, "leap", seconds, seconds)
+        return Step("new_treatment")
+    seconds, clock.late_run, treatment.before_gap = max(run.seconds, waited), None, None
+    return _move(treatment, at, received_at, "gap", seconds, seconds)
 
 
-def _learn(clock: Clock, step: float) -> None:
+def _learn_cadence(clock: Clock, step: float) -> None:
     clock.steps = [*clock.steps[-2:], step / (clock.unstamped_frames + 1)]
     clock.cadence = median(clock.steps) if len(clock.steps) > 2 else min(clock.steps)
 
@@ -220,7 +221,7 @@ def _move(
     treatment: Treatment,
     at: float,
     received_at: float,
-    kind: Literal["next", "leap"],
+    kind: Literal["next", "gap"],
     elapsed: float,
     watched: float,
 ) -> Step:

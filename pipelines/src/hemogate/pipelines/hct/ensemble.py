@@ -28,7 +28,7 @@ class Ensemble(NamedTuple):
 
 @kernel
 def rescale(absorbance: Floats, scale: int) -> Floats:
-    """Blood is far from the limits, which keep other frames finite."""
+    """Put absorbance on one of `SCALES`. The clipping keeps any frame finite, and never touches one of blood."""
     if scale == 1:
         return np.log(np.maximum(absorbance, 1e-6))
     if scale == 2:
@@ -37,7 +37,7 @@ def rescale(absorbance: Floats, scale: int) -> Floats:
 
 
 @kernel
-def vote(
+def predict(
     spectra: Floats,
     layout: Ints,
     filters: Floats,
@@ -47,7 +47,11 @@ def vote(
     scales: Ints,
 ) -> Floats:
     """For each spectrum, the members' weighted mean and their variance about it."""
-    found, votes, buffer = np.empty((len(spectra), 2)), np.empty(len(layout)), np.empty(spectra.shape[1])
+    found, predictions, buffer = (
+        np.empty((len(spectra), 2)),
+        np.empty(len(layout)),
+        np.empty(spectra.shape[1]),
+    )
     for row in range(len(spectra)):
         scaled = filtered = buffer
         for member in range(len(layout)):
@@ -56,11 +60,11 @@ def vote(
                 scaled = rescale(spectra[row], scales[member])
             if member == 0 or number != layout[member - 1, 0]:
                 filtered = _filter(scaled, filters[member, :width], stride, buffer)
-            votes[member] = intercepts[member] + _predict(
+            predictions[member] = intercepts[member] + _predict_member(
                 filtered[start:stop], coefficients[member], corrected
             )
-        mean = (shares * votes).sum()
-        found[row] = mean, (shares * (votes - mean) ** 2).sum()
+        mean = (shares * predictions).sum()
+        found[row] = mean, (shares * (predictions - mean) ** 2).sum()
     return found
 
 
@@ -78,7 +82,7 @@ def _filter(spectrum: Floats, taps: Floats, stride: int, buffer: Floats) -> Floa
 
 
 @kernel
-def _predict(window: Floats, coefficients: Floats, corrected: int) -> float:
+def _predict_member(window: Floats, coefficients: Floats, corrected: int) -> float:
     """One member's prediction, less its intercept."""
     centre = total = squares = 0.0
     if corrected:

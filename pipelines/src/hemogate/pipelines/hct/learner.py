@@ -37,13 +37,13 @@ from hemogate.pipelines.state import State
 
 # With this many lines, whole lines are held out; with fewer, treatments.
 _LINES_TO_HOLD_OUT = 8
-# A fit of this share of a calibration's own references is that calibration still.
+# A refit on at least this share of a calibration's references counts as the same calibration.
 _NEARLY_ALL = 0.9
 _POINTS = Wording("error", "{:.2f} points".format, "treatments")
 
 
 class Examples(NamedTuple):
-    """`pairs` leaves out those that a dispute bars. `doubted` marks those of them that are or may be wrong."""
+    """`pairs` leaves out those that a dispute excludes. `doubted` has the checksums of the doubtful ones."""
 
     pairs: list[Pair]
     retractions: Retractions
@@ -73,13 +73,13 @@ class SpectralLearner(Learner):
         disputes = disputes_of(state, name)
         latest = latest_pairs(state, name)
         pairs = [pair for pair in latest if disputes.is_usable(pair.arrival(name))]
-        doubted = frozenset(pair.mark for pair in latest if disputes.is_in_doubt(pair.arrival(name)))
+        doubted = frozenset(pair.checksum for pair in latest if disputes.is_in_doubt(pair.arrival(name)))
         return Examples(pairs, state.get(RETRACTIONS, name) or Retractions(), disputes, doubted)
 
     def refit(self, name: str, examples: Examples, active: Artifact | None, seed: int) -> Candidate:
-        # A correction that is itself in doubt takes nothing back.
+        # A correction that is itself disputed does not count as a retraction.
         if active is not None and (retracted := _changed(name, examples, active) - examples.doubted):
-            successor = self._succeed(name, examples, active, retracted, seed)
+            successor = self._replace_retracted(name, examples, active, retracted, seed)
             return replace(
                 successor,
                 scores={**successor.scores, "retracted_from_active": len(retracted)},
@@ -94,29 +94,31 @@ class SpectralLearner(Learner):
             )
         return self._fit(name, examples, active, seed)
 
-    def _succeed(
+    def _replace_retracted(
         self, name: str, examples: Examples, active: Artifact, retracted: set[int], seed: int
     ) -> Candidate:
-        """What takes the place of a calibration that learned from a reference since taken back.
+        """The replacement of a calibration that was fitted on references since corrected or withdrawn.
 
-        A fit of the rest of its references needs no trial. Any other value has had none, and a correction may
-        be the wrong one. If no fit is sound, its skill is no longer proven, and it gives no more numbers.
+        A fit on the rest of its references is promoted without a trial. A fit with new or corrected values needs
+        one, since a correction may be wrong. If neither is valid, the replacement publishes no values.
         """
-        corrected = retracted.intersection(pair.mark for pair in examples.pairs)
+        corrected = retracted.intersection(pair.checksum for pair in examples.pairs)
         if corrected and examples.disputes.open is None:
             pairs = _on_one_grid(examples.pairs)[1]
-            if rival := self._active(name, examples, active, pairs):
-                check_labels(self._labels(name, examples, pairs), rival)
+            if incumbent := self._active(name, examples, active, pairs):
+                check_labels(self._labels(name, examples, pairs), incumbent)
         kept = _seen(active) - _changed(name, examples, active)
-        own = [pair for pair in examples.pairs if pair.mark in kept]
-        # It is handed on, or corrections that come a few at a time would wear a calibration away.
-        owed = active.meta.get("owed", len(_seen(active))) - len(retracted - corrected)
-        if len(own) >= _NEARLY_ALL * owed:
+        own = [pair for pair in examples.pairs if pair.checksum in kept]
+        # Each version inherits this number. Otherwise a series of small corrections could remove most references.
+        expected_pairs = active.meta.get("owed", len(_seen(active))) - len(retracted - corrected)
+        if len(own) >= _NEARLY_ALL * expected_pairs:
             with suppress(NotEnoughData):
-                if (candidate := self._fit(name, examples._replace(pairs=own), None, seed, owed)).better:
+                if (
+                    candidate := self._fit(name, examples._replace(pairs=own), None, seed, expected_pairs)
+                ).better:
                     return candidate
         examples.disputes.stop_if_open()
-        if (lost := _seen(active) & examples.doubted) and len(examples.pairs) < _NEARLY_ALL * owed:
+        if (lost := _seen(active) & examples.doubted) and len(examples.pairs) < _NEARLY_ALL * expected_pairs:
             raise NotEnoughData(
                 f"{len(lost)} references that the active version learned from now have values that were found "
                 "wrong; send the right ones again, or add new references"
@@ -130,18 +132,20 @@ class SpectralLearner(Learner):
             raise
         except NotEnoughData:
             pass
-        unproven = Calibration.load(active)
-        unproven.uncertainty = structs.replace(unproven.uncertainty, skilful=False)
-        verdict = Verdict(True, "The others give no sound calibration, so this version gives no numbers.")
-        return verdict.on(name, unproven.artifact(), {"references": len(examples.pairs)})
+        withdrawn = Calibration.load(active)
+        withdrawn.uncertainty = structs.replace(withdrawn.uncertainty, skilful=False)
+        verdict = Verdict(
+            True, "The other references give no valid calibration, so this version gives no numbers."
+        )
+        return verdict.on(name, withdrawn.artifact(), {"references": len(examples.pairs)})
 
     def _fit(
         self,
         name: str,
         examples: Examples,
-        rival: Artifact | None,
+        incumbent: Artifact | None,
         seed: int,
-        owed: int = 0,
+        expected_pairs: int = 0,
         succeeds: bool = False,
     ) -> Candidate:
         from hemogate.pipelines.hct.training import train
@@ -149,7 +153,7 @@ class SpectralLearner(Learner):
         grid_nm, pairs, spectra = _on_one_grid(examples.pairs)
         labels, lines = self._labels(name, examples, pairs), numbered(pair.line for pair in pairs)
         targets, treatments = labels.values, labels.groups
-        if active := rival and self._active(name, examples, rival, pairs):
+        if active := incumbent and self._active(name, examples, incumbent, pairs):
             check_labels(labels, active)
         groups = lines if len(set(lines)) >= _LINES_TO_HOLD_OUT else treatments
         trained = train(grid_nm, spectra, targets, groups, seed, lines=lines)
@@ -164,7 +168,7 @@ class SpectralLearner(Learner):
         limit, skilful = Limit(error, self.max_error), calibration.uncertainty.skilful
         verdict = judge_first(skilful, error, trivial_error, self.quantity.wording, limit)
         final = self._estimates(calibration, pairs)
-        # It was not fitted on the rows that were set aside, and they may be right, so it answers for them too.
+        # The rows that were set aside may be right, so the candidate is scored on them too.
         held_out = np.full(len(pairs), np.nan)
         held_out[trained.screened] = np.nan_to_num(final[trained.screened], nan=targets.mean())
         held_out[trained.validated] = trained.held_out["pls_ensemble"]
@@ -175,13 +179,13 @@ class SpectralLearner(Learner):
         elif verdict.better:
             verdict = try_candidate(labels, held_out, final, active, targets.mean(), limit)
         fitted = calibration.artifact()
-        marks = {
-            "seen": np.array([pair.mark for pair in pairs]),
-            "seen_values": np.array([pair.value_mark(name) for pair in pairs]),
+        checksums = {
+            "seen": np.array([pair.checksum for pair in pairs]),
+            "seen_values": np.array([pair.value_checksum(name) for pair in pairs]),
         }
-        meta = {"retractions": examples.retractions.count, "owed": max(owed, len(pairs))}
+        meta = {"retractions": examples.retractions.count, "owed": max(expected_pairs, len(pairs))}
         return verdict.on(
-            name, labels.stamp(Artifact({**fitted.arrays, **marks}, {**fitted.meta, **meta})), scores
+            name, labels.stamp(Artifact({**fitted.arrays, **checksums}, {**fitted.meta, **meta})), scores
         )
 
     def _labels(self, name: str, examples: Examples, pairs: list[Pair]) -> Labels:
@@ -197,7 +201,7 @@ class SpectralLearner(Learner):
         calibration, seen = Calibration.load(artifact), _seen(artifact) - _changed(name, examples, artifact)
         if not calibration.uncertainty.skilful:
             return None
-        unseen = np.array([pair.mark not in seen for pair in pairs])
+        unseen = np.array([pair.checksum not in seen for pair in pairs])
         sd = calibration.typical_margin / 2
         return Active(self._estimates(calibration, pairs), sd, unseen, Stamp.of(artifact))
 
@@ -230,19 +234,21 @@ def learners(settings: HctSettings) -> tuple[Learner, ...]:
 
 
 def _seen(calibration: Artifact | None) -> set[int]:
-    """The marks of the examples that it was fitted on."""
+    """The checksums of the examples that it was fitted on."""
     return set(calibration.arrays["seen"].tolist()) if calibration and "seen" in calibration.arrays else set()
 
 
 def _changed(name: str, examples: Examples, calibration: Artifact) -> set[int]:
-    """The marks of its examples that are gone, or no longer have the value that it learned."""
-    marks = _seen(calibration).intersection(
+    """The checksums of its examples that are gone, or no longer have the value that it learned."""
+    checksums = _seen(calibration).intersection(
         examples.retractions.since(calibration.meta.get("retractions", 0))
     )
     # Format 1 did not keep them.
     values = calibration.arrays.get("seen_values", ())
-    return marks - {
-        pair.mark for pair in examples.pairs if pair.mark in marks and pair.value_mark(name) in values
+    return checksums - {
+        pair.checksum
+        for pair in examples.pairs
+        if pair.checksum in checksums and pair.value_checksum(name) in values
     }
 
 

@@ -25,13 +25,13 @@ from hemogate.pipelines.messages import StaleRevision, UnusableInput
 
 REFILL_SECONDS = 600
 MAX_ENTRIES = 2000
-_REFILL_PATIENCE_SECONDS = 120
-# Two clocks that agree may differ by this much. One that is this far ahead of all others is wrong.
-_CLOCK_SLACK_SECONDS, _WILD_SECONDS = 60, 12 * 3600
+_REFILL_GRACE_SECONDS = 120
+# Two clocks that agree may differ by this much. A date that is this far ahead of both clocks is wrong.
+_CLOCK_SLACK_SECONDS, _WRONG_DATE_SECONDS = 60, 12 * 3600
 # Without a `start`, a treatment's first limits may be dated this long before its first frame.
 _EARLY_LIMITS_SECONDS = 900
-# An `end` is untrue if blood has flowed for this long since its date.
-_OUTLASTED_SECONDS = 300
+# An `end` is ignored if blood has flowed for this long since its date.
+_FLOW_AFTER_END_SECONDS = 300
 # A mark may be from this long before the first frame, as the first blood pressure is.
 _EARLY_MARK_SECONDS = 3600
 
@@ -112,7 +112,7 @@ class Lifecycle:
     def set_limits(self, limits: Limits) -> None:
         treatment, before = self.treatment, self.treatment.limits
         if limits == before:
-            # Said again, they are still newer than any that arrive late.
+            # Repeated limits still count as the latest order, so that older ones that arrive later are ignored.
             self._date_order()
             return
         treatment.limits, treatment.limits_by = limits, self._author
@@ -124,7 +124,7 @@ class Lifecycle:
     def end(self) -> None:
         treatment = self.treatment
         if treatment.ended_at is not None and self._at is not None:
-            # A device that repeats its `end` says nothing about the blood in the line.
+            # A device's repeated `end` must not restart the wait for `blood_after_end`.
             self._date_order()
             return
         if treatment.ended_at is None:
@@ -182,7 +182,7 @@ class Lifecycle:
         self.treatment.ordered_at, self._author = moved.ordered_at, None
 
     def reinstate(self, alarms_before: list[str]) -> None:
-        """It was replaced by mistake."""
+        """Undo a replacement that was a mistake."""
         self.treatment.replaced_at = None
         self.treatment.alarms = alarms_before
         self.treatment.poor_seconds = self._settings.poor_signal_seconds * ("poor_signal" in alarms_before)
@@ -242,7 +242,7 @@ class Lifecycle:
         if treatment.alarms is not self._logged_alarms:
             self._show_alarms()
 
-    def suspect(self, step: Step, hct: float, rbv: float | None, margin: float) -> None:
+    def follow_doubtful(self, step: Step, hct: float, rbv: float | None, margin: float) -> None:
         """A frame that is late, unless the clock has been set back."""
         treatment = self.treatment
         if treatment.open and treatment.ended_at is None:
@@ -259,7 +259,7 @@ class Lifecycle:
             attention.paused_until -= seconds
 
     def watch(self, listening_since: float, is_queued: bool) -> float:
-        """Alarm silence and escalate. Returns when to look again."""
+        """Alarm silence and escalate. Returns when to run this next."""
         treatment, now, due = self.treatment, self.now, inf
         silence_seconds = self._settings.silence_seconds
         # A time far ahead is from before the gateway's clock was set back.
@@ -274,7 +274,7 @@ class Lifecycle:
                 self.close("abandoned", treatment.last_at)
                 # Limits that were set ahead of time still apply to its first frame.
                 treatment.replaced_at = treatment.replaced_at if treatment.frames else None
-        # What waits in the queue may prove to be a repeat or unreadable, and excuses silence only for a while.
+        # A queued frame may prove to be a repeat or unreadable, so it delays the alarm only for a while.
         elif now - quiet_since < silence_seconds + is_queued * LAG_SLACK_SECONDS:
             due = quiet_since + silence_seconds
             if now - treatment.heard_at >= silence_seconds:
@@ -282,7 +282,7 @@ class Lifecycle:
             elif treatment.frames:
                 due = min(due, treatment.heard_at + silence_seconds)
         elif treatment.ended_at is not None:
-            # Its bucket stays full, so blood that comes back alarms at once.
+            # `blood_seconds` stays at its limit, so blood that comes back alarms at once.
             self._close()
         else:
             alarms.switch(treatment, "line_silent", True)
@@ -334,8 +334,8 @@ class Lifecycle:
         if 60 * minutes_ago > self._second() + _EARLY_MARK_SECONDS:
             raise UnusableInput("that is over an hour before this treatment began")
         self._log(kind, -60 * minutes_ago, values=values, text=text)
-        spoils = kind == "bolus" or (kind == "ultrafiltration" and values[0] > 0)
-        if treatment.refill and spoils:
+        interrupts = kind == "bolus" or (kind == "ultrafiltration" and values[0] > 0)
+        if treatment.refill and interrupts:
             self._end_refill(text=f"interrupted by {'a bolus' if kind == 'bolus' else 'ultrafiltration'}")
 
     def withdraw(self, revision: int, log: list[Entry], marks: Collection[str]) -> None:
@@ -358,7 +358,7 @@ class Lifecycle:
         treatment = self.treatment
         if treatment.refill:
             raise UnusableInput("a refill check is running")
-        # The filter's level outlasts a bubble, and a check must not fail on one.
+        # A bubble in the latest frame must not prevent a check, so the filtered level of a moment ago will do.
         fresh = max(treatment.watched - treatment.level_watched, self.now - treatment.heard_at) <= 30
         if treatment.phase != "running" or treatment.level is None or not treatment.open or not fresh:
             raise UnusableInput("a refill check needs a current Hct and a baseline")
@@ -370,7 +370,7 @@ class Lifecycle:
         overdue = treatment.elapsed - refill.elapsed - REFILL_SECONDS
         if treatment.version != refill.version:
             self._end_refill(text="the calibration changed")
-        elif overdue > _REFILL_PATIENCE_SECONDS:
+        elif overdue > _REFILL_GRACE_SECONDS:
             self._end_refill(text="the line had no Hct after ten minutes")
         elif overdue >= 0 and treatment.hct is not None and treatment.level and treatment.steady_frames:
             # Without the line's offset, which a reference may have moved meanwhile.
@@ -390,7 +390,7 @@ class Lifecycle:
         self._log_alarms()
 
     def _show_alarms(self) -> None:
-        """An alarm gives its treatment a card, whether or not that has won its line yet."""
+        """A treatment in alarm gets a card, even before it has taken over its line."""
         treatment = self.treatment
         if treatment.ended_at is not None:
             treatment.open = bool(treatment.alarms)
@@ -422,7 +422,7 @@ class Lifecycle:
         if at is None and not treatment.frames:
             # It is not known yet what the line's clock will say.
             return
-        slack = _CLOCK_SLACK_SECONDS if self._in_real_time() else _WILD_SECONDS
+        slack = _CLOCK_SLACK_SECONDS if self._in_real_time() else _WRONG_DATE_SECONDS
         if at is None or at > max(self.now, by_the_line) + slack:
             at = min(self.now, by_the_line)
         treatment.ordered_at = max(at, treatment.ordered_at or at)
@@ -431,7 +431,7 @@ class Lifecycle:
         treatment = self.treatment
         since = min(treatment.last_at, treatment.heard_at) - at
         in_blood = treatment.hct is not None and not treatment.finished
-        return in_blood and since > _OUTLASTED_SECONDS and self._in_real_time()
+        return in_blood and since > _FLOW_AFTER_END_SECONDS and self._in_real_time()
 
     def _in_real_time(self) -> bool:
         return self.treatment.elapsed >= 2 * _CLOCK_SLACK_SECONDS and not clock.is_replayed(self.treatment)

@@ -16,20 +16,27 @@ from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.messages import Input, Message, Result
 from hemogate.pipelines.state import State
 
-# A treatment wins its line with this many seconds and frames in a row.
+# A treatment takes over its line after being the only sender for this many seconds and frames.
 _CLAIM_SECONDS, _CLAIM_FRAMES = 15, 5
-# One that has run this long is no stray.
+# A treatment that has run this long does not come from stray frames.
 _ESTABLISHED_SECONDS = 60
-# No chair changes patients faster.
+# The shortest time between two patients in one chair.
 _CHANGEOVER_SECONDS = 300
 
-# Told of a treatment that has begun, or has a new patient.
-Named = Callable[[Treatment], None]
+# Called with a treatment that has begun, or has a new patient.
+OnIdentified = Callable[[Treatment], None]
 
 
 class Lines:
-    def __init__(self, settings: HctSettings, state: State, register: Register, named: Named) -> None:
-        self._settings, self._state, self._register, self._named = settings, state, register, named
+    def __init__(
+        self, settings: HctSettings, state: State, register: Register, on_identified: OnIdentified
+    ) -> None:
+        self._settings, self._state, self._register, self._on_identified = (
+            settings,
+            state,
+            register,
+            on_identified,
+        )
 
     def place(self, item: Input[Spectrum]) -> tuple[Lifecycle, Step, list[Result]]:
         """The frame's treatment, moved on to it, and the alarms that this cleared elsewhere."""
@@ -40,13 +47,13 @@ class Lines:
         if treatment.displaced and (earlier := self._displaced_by_mistake(treatment, item)):
             life, results = self._restore(earlier, life, item)
             treatment = life.treatment
-        if treatment.replaced_at is not None and self._is_straggler(treatment.replaced_at, item):
+        if treatment.replaced_at is not None and self._is_late_after_replacement(treatment.replaced_at, item):
             return life, Step("late"), results
         if treatment.ended_at is not None and self._is_next_patient(treatment, item):
-            step = Step("another")
+            step = Step("new_treatment")
         else:
             step = clock.advance(treatment, item.at, item.received_at)
-        if step.kind != "another":
+        if step.kind != "new_treatment":
             return life, step, results
         displaced = treatment.record, treatment.alarms
         results += self.retire(treatment, item)
@@ -55,7 +62,7 @@ class Lines:
         return life, step, results + cleared
 
     def claim(self, life: Lifecycle, item: Input[Spectrum]) -> list[Result]:
-        """After a frame that was in order, of a treatment that does not have its line to itself yet."""
+        """Give the treatment its line once no other is sending there. Called after each frame that is in order."""
         treatment, register = life.treatment, self._register
         assert treatment.claim is not None
         others = [each for each in register.on_line(treatment.line) if each.record != treatment.record]
@@ -67,7 +74,7 @@ class Lines:
         results = []
         if won and all(_has_stopped(each, item.received_at) for each in others):
             for each in others:
-                if not _is_cut_off(each, treatment):
+                if not _may_still_be_connected(each, treatment):
                     results += self.close(each, item)
             others, treatment.claim, treatment.displaced = [], None, None
             results += self._adopt(life, item)
@@ -86,7 +93,7 @@ class Lines:
         return self._register.save(life, item)
 
     def retire(self, treatment: Treatment, item: Input[Message]) -> list[Result]:
-        """Its id now names another treatment. Its record stays."""
+        """Close a treatment whose id now names another one. Its record stays."""
         results = self.close(treatment, item)
         self._register.retire(treatment)
         return results
@@ -94,10 +101,10 @@ class Lines:
     def watch(
         self, now: float, listening_since: float, set_back_seconds: float
     ) -> tuple[list[Result], float]:
-        """Run every open treatment's timers. Also returns when to look again."""
+        """Run every open treatment's timers. Also returns when to run them next."""
         treatments, results = open_treatments(self._state), []
         self._register.recount(len(treatments))
-        # No timer that starts after this look is due sooner.
+        # A timer that starts after this check cannot be due before then.
         due = now + self._settings.shortest_timer_seconds
         for treatment in treatments:
             life, hct = Lifecycle(treatment, self._settings, now), treatment.hct
@@ -126,7 +133,7 @@ class Lines:
         if not waiting and (moved := self._moved_from(item)):
             life.carry_over(moved)
         register.save(life, item, whole=True)
-        self._named(treatment)
+        self._on_identified(treatment)
         return life, step, results
 
     def _moved_from(self, item: Input[Spectrum]) -> Treatment | None:
@@ -151,7 +158,7 @@ class Lines:
         results = register.save(over, item, whole=True)
         life.continue_from(waiting, register.log(waiting).entries)
         register.discard(waiting, treatment)
-        self._named(treatment)
+        self._on_identified(treatment)
         return results
 
     def _is_next_patient(self, ended: Treatment, item: Input[Spectrum]) -> bool:
@@ -160,14 +167,14 @@ class Lines:
         had_break = ended.drained or item.received_at - ended.heard_at > self._settings.silence_seconds
         return waiting is not None and waiting.open and had_break
 
-    def _is_straggler(self, replaced_at: float, item: Input[Spectrum]) -> bool:
+    def _is_late_after_replacement(self, replaced_at: float, item: Input[Spectrum]) -> bool:
         return item.at < replaced_at and any(
             each.elapsed >= _ESTABLISHED_SECONDS and 0 <= item.received_at - each.heard_at < _CLAIM_SECONDS
             for each in self._register.on_line(item.device)
         )
 
     def _displaced_by_mistake(self, treatment: Treatment, item: Input[Spectrum]) -> Treatment | None:
-        """One wildly dated frame can look like the next day's. The frame after it shows that it was not."""
+        """The treatment that a frame with a wrong date replaced, if this frame continues it."""
         if treatment.displaced is None or item.at > treatment.started_at - ABANDONED_SECONDS / 2:
             return None
         earlier = self._state.get(EARLIER, treatment.displaced[0])
@@ -186,13 +193,13 @@ class Lines:
 
 
 def _has_stopped(treatment: Treatment, now: float) -> bool:
-    """Frames in a burst prove nothing against a treatment that is sending in real time."""
+    """A treatment that sends in real time has stopped only after a silence by the gateway's clock."""
     if treatment.frames < _CLAIM_FRAMES or clock.is_replayed(treatment):
         return True
     return abs(now - (treatment.clock.late_run or treatment).heard_at) >= _CLAIM_SECONDS
 
 
-def _is_cut_off(treatment: Treatment, successor: Treatment) -> bool:
+def _may_still_be_connected(treatment: Treatment, successor: Treatment) -> bool:
     """Whether its patient may still be in the chair, as when a sensor restarts under a new id.
 
     The successor has neither their limits nor their baseline. So it stays open, and its silence calls a nurse.

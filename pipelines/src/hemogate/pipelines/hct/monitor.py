@@ -49,7 +49,7 @@ class Monitor:
 
         life, step, others = self._lines.place(item)
         treatment = life.treatment
-        if step.kind in ("next", "leap"):
+        if step.kind in ("next", "gap"):
             if active and (treatment.version != active.version or treatment.model != model):
                 self._change_calibration(treatment, model, active)
             treatment.model = model
@@ -59,7 +59,7 @@ class Monitor:
         else:
             body = _answer(item, read, reading, reading.hct + points, offset) | {"late": True}
             if step.kind == "doubtful" and reading.quality == "ok":
-                self._suspect(life, step, reading, points)
+                self._follow_doubtful(life, step, reading, points)
         if treatment.replaced_at is not None and item.at < treatment.replaced_at:
             body["late"] = True
         others += self._register.save(life, item)
@@ -92,7 +92,7 @@ class Monitor:
         if reading.quality == "ok":
             level = self._measure(treatment, item, frame, reading, offset.points if offset else 0.0)
         body = _answer(item, read, reading, level, offset)
-        # A repeated spectrum must not teach the first calibration either.
+        # Marked even without a calibration, so that no reference is paired with a repeated spectrum.
         if reading.quality == "uncalibrated" and frozen.is_frozen(treatment, frame.absorbance):
             body["frozen"] = True
         treatment.quality, treatment.reason = reading.quality, reading.reason
@@ -131,12 +131,12 @@ class Monitor:
         treatment.rbv = volume.relative(treatment, level, offset)
         return level
 
-    def _suspect(self, life: Lifecycle, step: Step, reading: FrameEstimate, offset: float) -> None:
+    def _follow_doubtful(self, life: Lifecycle, step: Step, reading: FrameEstimate, offset: float) -> None:
         treatment, hct = life.treatment, reading.hct + offset
         watched = treatment.watched + step.seconds
         if watched >= treatment.next_point and (curve := self._state.get(CURVES, treatment.record)):
             treatment.fall_from = volume.fall_from(curve, watched)
-        life.suspect(step, hct, volume.relative(treatment, hct, offset), reading.margin)
+        life.follow_doubtful(step, hct, volume.relative(treatment, hct, offset), reading.margin)
 
     def _change_calibration(self, treatment: Treatment, model: str, active: Loaded) -> None:
         """Restate the baseline in the new calibration's terms, so that RBV does not jump."""

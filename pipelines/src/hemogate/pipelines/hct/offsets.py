@@ -13,7 +13,7 @@ from hemogate.pipelines.state import State, Table
 
 # More are remembered than averaged, so that earlier ones can take the place of those withdrawn.
 _AVERAGED, _REMEMBERED = 9, 18
-# An offset needs about this many.
+# An offset needs about this many references.
 _SETTLING = 3
 # In points of Hct. No line is further off than this.
 LARGEST_OFFSET = 10
@@ -104,7 +104,7 @@ def consensus(residuals: Mapping[str, float | None], typical_margin: float) -> C
     used: list[str] = []
     # The latest that was used, and those doubted since.
     recent: list[str] = []
-    believed: set[str] = set()
+    ever_used: set[str] = set()
     former = None
     for key, value in values.items():
         if first := next((each for each in reversed(recent) if is_step(each, key)), None):
@@ -114,11 +114,11 @@ def consensus(residuals: Mapping[str, float | None], typical_margin: float) -> C
             used, recent = [*used[1 - _AVERAGED :], key], [key]
         else:
             recent.append(key)
-        believed.update(used)
+        ever_used.update(used)
     centre = mean(used)
     points = centre * len(used) / (len(used) + sd**2 / max(centre**2, sd**2 / 2))
     step = 0.0 if former is None or len(used) == _AVERAGED else abs(points - former)
-    return Consensus(points, used, [key for key in values if key not in believed], step)
+    return Consensus(points, used, [key for key in values if key not in ever_used], step)
 
 
 def _is_one_result(first: _Draw, second: _Draw) -> bool:
@@ -151,10 +151,10 @@ def _repeats(state: State, offset: Offset, before: dict[str, str]) -> dict[str, 
     return repeats
 
 
-def barring(state: State, model: str, reference: Arrival) -> Dispute | None:
+def excluding_dispute(state: State, model: str, reference: Arrival) -> Dispute | None:
     """The dispute that keeps a reference out of its line's offset.
 
-    One line that reads differently is what an offset is for, so an open dispute bars only if it is of several.
+    One line that reads differently is what an offset is for, so an open dispute applies only if it is about several.
     """
     for each in disputes_of(state, model).standing:
         if each.excludes(reference) and (each.decision or each.sources > 1):
@@ -163,7 +163,7 @@ def barring(state: State, model: str, reference: Arrival) -> Dispute | None:
 
 
 def _residual(state: State, pair: Pair | None, active: Loaded | None) -> float | None:
-    if pair is None or active is None or barring(state, pair.model, pair.arrival(pair.model)):
+    if pair is None or active is None or excluding_dispute(state, pair.model, pair.arrival(pair.model)):
         return None
     reading = active.model.read(pair.frame.grid, pair.frame.absorbance)
     return pair.hct - reading.hct if reading.quality == "ok" else None

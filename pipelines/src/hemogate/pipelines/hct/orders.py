@@ -7,7 +7,7 @@ from hemogate.pipelines.hct import actions
 from hemogate.pipelines.hct.actions import MARK_VALUES, SetLimits, StartTreatment, TreatmentAction
 from hemogate.pipelines.hct.clock import ABANDONED_SECONDS
 from hemogate.pipelines.hct.lifecycle import Lifecycle
-from hemogate.pipelines.hct.lines import Lines, Named
+from hemogate.pipelines.hct.lines import Lines, OnIdentified
 from hemogate.pipelines.hct.messages import TreatmentEvent
 from hemogate.pipelines.hct.pairs import digest
 from hemogate.pipelines.hct.records import Limits, Treatment, find
@@ -19,10 +19,15 @@ from hemogate.pipelines.state import State
 
 class Orders:
     def __init__(
-        self, settings: HctSettings, state: State, register: Register, lines: Lines, named: Named
+        self,
+        settings: HctSettings,
+        state: State,
+        register: Register,
+        lines: Lines,
+        on_identified: OnIdentified,
     ) -> None:
         self._settings, self._state, self._register = settings, state, register
-        self._lines, self._named = lines, named
+        self._lines, self._on_identified = lines, on_identified
 
     def on_event(self, item: Input[TreatmentEvent]) -> list[Result]:
         message, results = item.message, []
@@ -31,14 +36,14 @@ class Orders:
         def life_of(treatment: Treatment) -> Lifecycle:
             return Lifecycle(treatment, self._settings, item.received_at, author, item.at)
 
-        found = self._meant(item)
+        found = self._addressed(item)
         lives = [life_of(each) for each in found]
         if lives and all(life.is_late(message.event) for life in lives):
             for life in lives:
                 life.record_late(message.event)
                 self._register.save(life, item)
             return []
-        if not found or all(_makes_way(each, item) for each in found):
+        if not found or all(_is_superseded(each, item) for each in found):
             for each in found:
                 results += self._lines.retire(each, item)
             line = message.line or next((each.line for each in found if each.line == item.device), None)
@@ -109,8 +114,11 @@ class Orders:
                 self._resume(life)
         return self._finish(life, item, patient_id)
 
-    def _meant(self, item: Input[TreatmentEvent]) -> list[Treatment]:
-        """A patient who changed chairs has one id on two lines, and so have the patients of two sensors."""
+    def _addressed(self, item: Input[TreatmentEvent]) -> list[Treatment]:
+        """The treatments that a message is about.
+
+        One id is on two lines when a patient has changed chairs, and also when two sensors use the same id.
+        """
         message = item.message
         found = self._register.under_id(message.treatment_id)
         if message.line:
@@ -155,7 +163,7 @@ class Orders:
         others = [*register.on_line(treatment.line), register.latest(treatment.line, "")]
         if latest is not treatment or any(each and each.open and each is not treatment for each in others):
             raise UnusableInput(
-                f"{treatment.line} has gone on to another treatment, at {_present(treatment)}"
+                f"{treatment.line} has gone on to another treatment, at {_line_page(treatment)}"
             )
         life.resume()
 
@@ -174,7 +182,7 @@ class Orders:
         changed_limits = [entry for entry in life.entries if entry.kind == "limits"]
         results = self._register.save(life, item, whole=True)
         if treatment.patient_id != patient_before:
-            self._named(treatment)
+            self._on_identified(treatment)
         if not isinstance(message, TreatmentEvent):
             body = message.published(item.id)
         elif changed_limits:
@@ -195,7 +203,7 @@ class Orders:
         return [Result("action", item.device, body, item), *results]
 
 
-def _makes_way(treatment: Treatment, item: Input[TreatmentEvent]) -> bool:
+def _is_superseded(treatment: Treatment, item: Input[TreatmentEvent]) -> bool:
     """Whether the message is about a new treatment under this one's id."""
     message = item.message
     if message.event == "start" and (treatment.finished or _is_other_patient(treatment, message)):
@@ -209,12 +217,12 @@ def _is_other_patient(treatment: Treatment, message: TreatmentEvent) -> bool:
     return len({treatment.patient_id, message.subject} - {None}) > 1
 
 
-def _present(treatment: Treatment) -> str:
+def _line_page(treatment: Treatment) -> str:
     return f"/treatment?{urlencode({'line': treatment.line})}"
 
 
 def _refuse_if_over(treatment: Treatment) -> None:
     if treatment.finished:
         raise UnusableInput(
-            f"this treatment is over, so its limits cannot change; its line's present one is at {_present(treatment)}"
+            f"this treatment is over, so its limits cannot change; its line's present one is at {_line_page(treatment)}"
         )

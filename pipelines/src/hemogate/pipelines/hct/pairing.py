@@ -1,4 +1,4 @@
-"""Which frame stands for a draw."""
+"""Finding the frame that was measured when a reference's blood was drawn."""
 
 from typing import Any, NamedTuple, get_args
 
@@ -10,7 +10,8 @@ from hemogate.pipelines.state import Moment, State
 # An unfamiliar frame may be a bubble, so it counts as this much further away than a good one.
 _UNFAMILIAR_SECONDS = 10
 _MAX_MOMENTS = 2000
-# A clock that shows only minutes stays within these: seconds of arrivals, and frames, under one time.
+# A clock is stuck if frames with one timestamp arrive for longer than this, or are more than this many. A clock
+# that shows only minutes stays within both.
 _STUCK_SECONDS, _STUCK_FRAMES = 120, 600
 
 
@@ -19,7 +20,7 @@ class Match(NamedTuple):
     distance: float
 
 
-def judge(frame: Input[Spectrum], answer: dict[str, Any], drawn_at: float) -> Match | Unpaired:
+def match(frame: Input[Spectrum], answer: dict[str, Any], drawn_at: float) -> Match | Unpaired:
     if answer.get("frozen"):
         return "frozen"
     if answer["quality"] == "no_blood":
@@ -27,7 +28,7 @@ def judge(frame: Input[Spectrum], answer: dict[str, Any], drawn_at: float) -> Ma
     return Match(frame, abs(frame.at - drawn_at) + _UNFAMILIAR_SECONDS * (answer["quality"] == "unfamiliar"))
 
 
-def more_telling(first: Unpaired, second: Unpaired) -> Unpaired:
+def more_specific(first: Unpaired, second: Unpaired) -> Unpaired:
     return max(first, second, key=get_args(Unpaired).index)
 
 
@@ -53,9 +54,9 @@ def nearest(state: State, treatment_id: str, moments: list[Moment], drawn_at: fl
         found: Match | Unpaired = "stuck_clock"
         if not _is_stuck(moment):
             earlier = state.first_of(Spectrum, treatment_id, moment)
-            found = judge(earlier.input, earlier.answer, drawn_at) if earlier else "no_frame"
+            found = match(earlier.input, earlier.answer, drawn_at) if earlier else "no_frame"
         if isinstance(found, str):
-            why = more_telling(why, found)
+            why = more_specific(why, found)
         elif known is None or found.distance < known.distance:
             best[moment.device] = found
     if len(best) > 1:

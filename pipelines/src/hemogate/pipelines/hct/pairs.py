@@ -44,21 +44,21 @@ class Pair(Struct):
         return Arrival(at, self.line, corrects)
 
     @property
-    def mark(self) -> int:
-        """Tells one frame from another, and says nothing about its patient."""
+    def checksum(self) -> int:
+        """Identifies the frame without naming its patient."""
         return crc32(self.frame.absorbance.tobytes())
 
-    def value_mark(self, model: str) -> int:
-        """Also tells one value for that frame from another."""
+    def value_checksum(self, model: str) -> int:
+        """Identifies the frame together with this model's reference value."""
         return int(digest(self.frame.absorbance.tobytes(), float(self.targets()[model]))[:15], 16)
 
     def targets(self) -> dict[str, float]:
-        """By model, the value that it learns from this pair."""
+        """By model, the reference value of this pair."""
         return {self.model: self.hct} | ({} if self.so2 is None else {saturation_model(self.model): self.so2})
 
 
 class Retractions(Struct):
-    """How many of a model's examples were corrected or withdrawn, and the marks of the latest."""
+    """How many of a model's examples were corrected or withdrawn, and the checksums of the latest."""
 
     count: int = 0
     marks: list[int] = []
@@ -111,7 +111,7 @@ def put_pair(state: State, key: str, pair: Pair | None, patient_id: str | None) 
     for model in before | after:
         if old and model in before and before[model] != after.get(model):
             known = state.get(RETRACTIONS, model) or Retractions()
-            marks = [*known.marks[1 - _RETRACTIONS_KEPT :], old.mark]
+            marks = [*known.marks[1 - _RETRACTIONS_KEPT :], old.checksum]
             state.put(RETRACTIONS, model, Retractions(known.count + 1, marks))
             state.refit_soon(model)
         if model not in after:

@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 from hemogate.pipelines.numerics import Bools, Floats
 
 _MAX_CHANNELS = 300
-# The target rides through SMOTE as one more column, too small to affect which rows are neighbours.
-_RIDER_SCALE = 1e-9
+# The target goes through SMOTE as one more column, too small to affect which rows are neighbours.
+_TARGET_SCALE = 1e-9
 
 
 def _regressors(seed: int) -> dict[str, tuple[Any, dict[str, list[Any]]]]:
@@ -51,14 +51,14 @@ def balance(spectra: Floats, target: Floats, minority: Bools, seed: int) -> dict
     sets = dict.fromkeys(("", "_smote", "_smote_enn"), (spectra, target))
     if (fewest := int(min(minority.sum(), (~minority).sum()))) >= 2:
         smote = SMOTE(k_neighbors=min(5, fewest - 1), random_state=seed)
-        rows, classes = smote.fit_resample(np.column_stack([spectra, _RIDER_SCALE * target]), minority)
+        rows, classes = smote.fit_resample(np.column_stack([spectra, _TARGET_SCALE * target]), minority)
         edited = EditedNearestNeighbours(sampling_strategy="all").fit_resample(rows, classes)[0]
         for suffix, table in (("_smote", rows), ("_smote_enn", edited if len(edited) >= 3 else rows)):
-            sets[suffix] = table[:, :-1], table[:, -1] / _RIDER_SCALE
+            sets[suffix] = table[:, :-1], table[:, -1] / _TARGET_SCALE
     return sets
 
 
-# With more threads, numpy's and scipy's BLAS fight over the cores and the ANN takes ten times as long.
+# With more threads, numpy's and scipy's BLAS compete for the cores and the ANN takes ten times as long.
 @threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def _predict_fold(
     spectra: Floats, target: Floats, minority: Bools, fold: Bools, tuning: Bools, seed: int

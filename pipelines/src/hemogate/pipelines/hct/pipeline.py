@@ -38,18 +38,18 @@ class HctPipeline(Pipeline):
     def process(self, batch: Sequence[Input[Any]], state: State, models: Models) -> Iterator[Result]:
         for item in batch[:1]:
             self._listening_since = min(self._listening_since, item.received_at)
-            # Timers count from an input's arrival, which may have been before the latest look.
+            # Timers count from an input's arrival, which may have been before the timers last ran.
             self._next_watch = min(self._next_watch, item.received_at + self._settings.shortest_timer_seconds)
         register = Register(self._settings, state)
         labels = References(self._settings, state, models, register.owner_of)
 
-        def named(treatment: Treatment) -> None:
+        def on_identified(treatment: Treatment) -> None:
             if treatment.line_known:
                 labels.claim(treatment.treatment_id, owner(treatment))
 
-        lines = Lines(self._settings, state, register, named)
+        lines = Lines(self._settings, state, register, on_identified)
         monitor = Monitor(state, register, lines, labels)
-        orders = Orders(self._settings, state, register, lines, named)
+        orders = Orders(self._settings, state, register, lines, on_identified)
         frames = [item for item in batch if type(item.message) is Spectrum]
         sending = state.load(
             TREATMENTS, {treatment_key(item.device, item.message.treatment_id) for item in frames}

@@ -63,14 +63,14 @@ class Clock(Struct, array_like=True):
     # How much later than before its frames now arrive.
     lag_seconds: float = 0.0
     late_run: LateRun | None = None
-    # Of a line whose frames were old from the first: their least age, and the gateway's time when that last fell.
+    # For a line whose frames have always been old: their least age, and the gateway's time when that last fell.
     steady: tuple[float, float] | None = None
     # How much of their age is put down to its clock.
     slow_seconds: float = 0.0
 
 
-class Position(Struct, frozen=True, array_like=True):
-    """Where a treatment stood before its device's clock leapt."""
+class Checkpoint(Struct, frozen=True, array_like=True):
+    """Where a treatment stood before a gap in its timestamps, which may prove to be a wrong timestamp."""
 
     last_at: float
     heard_at: float
@@ -92,7 +92,7 @@ class Repeats(Struct, array_like=True):
     frozen: bool = False
     # The run before this one, which a single other frame does not end.
     before: "Repeats | None" = None
-    # Of its latest new spectra, the checksums of the even channels and of the odd.
+    # For each of the latest distinct spectra, a checksum of its even channels and one of its odd channels.
     recent: bytes = b""
 
 
@@ -151,9 +151,10 @@ class Treatment(Struct, kw_only=True, array_like=True):
     # An open treatment has a card, and alarms when it falls silent.
     open: bool = False
     replaced_at: float | None = None
-    # Until it has had its line to itself: `watched` and `frames` when that began, and the others' frames then.
+    # While it competes for its line: its `watched` and `frames` when another treatment last sent there, and the
+    # others' number of frames at that time. None once the line is its own.
     claim: tuple[float, int, int] | None = (0.0, 0, 0)
-    # The record whose id its first frame took, and that one's alarms, until more frames confirm the change.
+    # The record that had its id before, with that record's alarms. Kept until more frames confirm the change.
     displaced: tuple[str, list[str]] | None = None
 
     frames: int = 0
@@ -161,7 +162,7 @@ class Treatment(Struct, kw_only=True, array_like=True):
     elapsed: float = 0.0
     watched: float = 0.0
     clock: Clock = field(default_factory=Clock)
-    before_leap: Position | None = None
+    before_gap: Checkpoint | None = None
     repeats: Repeats = field(default_factory=Repeats)
 
     # As last published.
@@ -208,7 +209,7 @@ class Treatment(Struct, kw_only=True, array_like=True):
     refill: Refill | None = None
     # Whether its latest frame was too old to count as monitoring.
     behind: bool = False
-    # The seconds of its latest outages. Two seconds of frames make up for one.
+    # The length of its recent outages. It falls by a second for every two seconds of frames.
     missed_seconds: float = 0.0
 
     @property
@@ -268,7 +269,7 @@ class Listing(Struct, array_like=True):
     treatment_id: str
 
 
-class Uses(Struct):
+class IdUses(Struct):
     """The lines on which an id has its latest treatments, and the latest records that had it before."""
 
     lines: list[str] = []
@@ -320,7 +321,7 @@ OPEN = Table("hct.open", str)
 # By `listing_key`, which sorts by the start.
 LISTINGS = Table("hct.listings", Listing)
 # By `id_key`.
-USES = Table("hct.uses", Uses)
+USES = Table("hct.uses", IdUses)
 # By line, the records of its open treatments that have sent a frame.
 ON_LINE = Table("hct.on_line", list[str])
 COUNTS = Table("hct.counts", int)
@@ -332,7 +333,7 @@ def treatment_key(line: str, treatment_id: str) -> str:
 
 
 def id_key(treatment_id: str) -> str:
-    """Several patients may have had the id, so its row is nobody's, and must not spell it."""
+    """Several patients may have had the id, so erasing one does not remove its row, and the key is a digest."""
     return digest(treatment_id)
 
 

@@ -68,7 +68,7 @@ class ReferenceAction(Action, kw_only=True):
 
     def published(self, id: str) -> dict[str, Any]:
         given = {name: value for name, value in super().published(id).items() if value is not UNSET}
-        # The audit trail is for good, so it names the reference and not the treatment.
+        # The audit trail is permanent, so it names the reference and not the treatment.
         return given | {"result_id": self.reference}
 
 

@@ -9,7 +9,7 @@ from hemogate.pipelines.hct.pairs import digest
 from hemogate.pipelines.learning.disputes import LabelEntry, arrival_times
 from hemogate.pipelines.state import State, Table
 
-# Why no frame near a draw can stand for it, from the least telling reason to the most.
+# Why a draw has no frame, from the least specific reason to the most.
 Unpaired = Literal["no_frame", "no_blood", "frozen", "stuck_clock"]
 EntryKind = Literal["entered", "corrected", "withdrawn", "moved"]
 
@@ -61,7 +61,7 @@ class Reference(Struct, kw_only=True):
     # How far in seconds its frame is from the draw. Null while it has none, for the reason `unpaired`.
     distance: float | None = None
     unpaired: Unpaired = "no_frame"
-    # While it is awaited, the times that have had their frame. Another under one of them is from a stuck clock.
+    # While a frame is awaited, the timestamps already seen. A second frame with one of them is from a stuck clock.
     spent: list[float] = []
     # The key of `OFFSETS` that it counts towards.
     offset: str | None = None
@@ -106,7 +106,7 @@ def under(state: State, treatment_id: str) -> list[Reference]:
 
 
 def keep_reference(state: State, reference: Reference) -> None:
-    """One with a frame lasts as long as its example, so that it can be withdrawn for as long as it teaches."""
+    """One with a frame does not expire, so that it can be withdrawn for as long as refits use it."""
     touched_at = reference.entries[-1].at if reference.distance is None else None
     patient_id = reference.owner.patient_id if reference.owner else None
     state.put(REFERENCES, reference.id, reference, subject=patient_id, touched_at=touched_at)

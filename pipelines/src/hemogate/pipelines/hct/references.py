@@ -70,7 +70,7 @@ class References:
         """Take one of `MESSAGES`."""
         if isinstance(item.message, HctReference):
             return self._receive(item)
-        reference = self._as_seen(item.message)
+        reference = self._unchanged_target(item.message)
         results = []
         if isinstance(item.message, CorrectReference):
             results = self._correct(reference, item)
@@ -98,9 +98,9 @@ class References:
             ):
                 continue
             reference.spent = [*reference.spent, frame.at]
-            found = pairing.judge(frame, answer, at) if near else "no_frame"
+            found = pairing.match(frame, answer, at) if near else "no_frame"
             if isinstance(found, str):
-                reference.unpaired = pairing.more_telling(reference.unpaired, found)
+                reference.unpaired = pairing.more_specific(reference.unpaired, found)
             elif reference.distance is None or found.distance < reference.distance:
                 self._pair(reference, found)
             # Frames come in order, so none after this one will be nearer.
@@ -138,7 +138,7 @@ class References:
         same_draw = (
             each
             for each in under(self._state, message.treatment_id)
-            if _names(item, each) and (line is None or self._is_its_line(each, line))
+            if _is_same_draw(item, each) and (line is None or self._is_its_line(each, line))
         )
         reference = min(same_draw, key=lambda each: (each.withdrawn, each.at != item.at), default=None)
         if message.withdrawn or message.hct is None:
@@ -160,16 +160,16 @@ class References:
         reference.hct, reference.so2 = message.hct, message.so2
         reference.so2_unread = "so2" in (message.unread_fields or ())
         reference.named_line = reference.named_line or line
-        return self._settle(reference, item)
+        return self._take_effect(reference, item)
 
-    def _as_seen(self, action: ReferenceAction) -> Reference:
+    def _unchanged_target(self, action: ReferenceAction) -> Reference:
         if (reference := self._state.get(REFERENCES, action.reference)) is None:
             raise UnusableInput("there is no such reference")
         if reference.revision != action.revision:
             last = reference.entries[-1]
             raise StaleRevision(f"this reference was {last.kind} by {last.by} meanwhile (Hct {last.hct:g}%)")
         if reference.moved:
-            raise UnusableInput("this reference was moved to another treatment; mend it there")
+            raise UnusableInput("this reference was moved to another treatment; correct it there")
         return reference
 
     def _correct(self, reference: Reference, item: Input[CorrectReference]) -> list[Result]:
@@ -202,7 +202,7 @@ class References:
             self._unpair(reference)
         reference.at, reference.hct, reference.so2, reference.so2_unread = at, hct, so2, False
         reference.named_line = line
-        return self._settle(reference, item)
+        return self._take_effect(reference, item)
 
     def _new(self, treatment_id: str, at: float, hct: float, source: Input[Message]) -> Reference:
         # An id may serve many treatments over the years.
@@ -210,8 +210,8 @@ class References:
             raise UnusableInput(f"a treatment takes at most {MAX_REFERENCES:,} references")
         return Reference(id=reference_id(treatment_id, source.id), treatment_id=treatment_id, at=at, hct=hct)
 
-    def _settle(self, reference: Reference, source: Input[Any]) -> list[Result]:
-        """Let a new or corrected reference take effect."""
+    def _take_effect(self, reference: Reference, source: Input[Any]) -> list[Result]:
+        """Pair a new or corrected reference, and update its line's offset and margins."""
         reference.withdrawn, reference.estimate = False, None
         _note(reference, "corrected" if reference.entries else "entered", source)
         if old := self._state.get(PAIRS, reference.pair_key):
@@ -335,8 +335,8 @@ def _note(reference: Reference, kind: EntryKind, source: Input[Any]) -> None:
     reference.revision += 1
 
 
-def _names(item: Input[HctReference], reference: Reference) -> bool:
-    """A device knows its reference by the time that it sent, also after a person has corrected that."""
+def _is_same_draw(item: Input[HctReference], reference: Reference) -> bool:
+    """A device identifies its reference by the time that it sent, also after a person has corrected that."""
     first = reference.entries[0]
     between_devices = item.message.author is None and not first.by_person
     return item.at == reference.at or (between_devices and item.at == first.drawn_at)

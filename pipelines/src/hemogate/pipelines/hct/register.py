@@ -18,11 +18,11 @@ from hemogate.pipelines.hct.records import (
     TREATMENTS,
     USES,
     Entry,
+    IdUses,
     Limits,
     Listing,
     Log,
     Treatment,
-    Uses,
     find,
     id_key,
     keep,
@@ -34,7 +34,7 @@ from hemogate.pipelines.hct.settings import HctSettings
 from hemogate.pipelines.messages import Input, Message, Result, UnusableInput
 from hemogate.pipelines.state import State
 
-# Of the records that had an id before, a reference can find this many.
+# A reference is matched against at most this many earlier records with its treatment id.
 _EARLIER_USES = 200
 
 
@@ -154,10 +154,10 @@ class Register:
         if open_now != (self._state.get(COUNTS, "open") or 0):
             self._state.put(COUNTS, "open", open_now)
 
-    def _uses(self, treatment_id: str) -> Uses:
-        return self._state.get(USES, id_key(treatment_id)) or Uses()
+    def _uses(self, treatment_id: str) -> IdUses:
+        return self._state.get(USES, id_key(treatment_id)) or IdUses()
 
-    def _put_uses(self, treatment: Treatment, uses: Uses) -> None:
+    def _put_uses(self, treatment: Treatment, uses: IdUses) -> None:
         self._state.put(USES, id_key(treatment.treatment_id), uses, touched_at=treatment.heard_at)
 
     def _note_line(self, treatment: Treatment) -> None:

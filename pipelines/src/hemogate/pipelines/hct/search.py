@@ -22,26 +22,32 @@ _MAX_COMPONENTS, _MAX_FEATURES = 20, 360
 _WEIGHT_POWER, _LEAST_WEIGHT = 2, 0.25
 
 
-class Style(NamedTuple):
+class Strategy(NamedTuple):
     """A way to list recipes and to choose among them."""
 
     # How many of `SCALES`, and Savitzky-Golay derivatives, each with its width as a share of the spectrum.
     scales: int
     derivatives: tuple[tuple[int, float], ...]
     segments: int
-    # What each change in `drifted` counts for, where all rows count for 1.
+    # The weight of each change in `drifted`, where all rows together weigh 1.
     drift_weight: float
     # A recipe gets the fewest components whose squared error is at most this many times its best.
     nearly_best: float
-    # For each scale: the votes, and the share of its recipes, from the best down, that may get one.
-    votes: int
+    # For each scale: the steps of forward selection, and the best share of its recipes that it chooses from.
+    selections: int
     pool: float
 
 
-# The ensemble is the mean of the two. The first bears change and extrapolates, and the second follows finer detail.
-CAUTIOUS = Style(3, ((1, 0.025), (2, 0.045)), 8, drift_weight=1, nearly_best=1.05, votes=8, pool=2 / 3)
-CLOSE = Style(
-    1, ((1, 0.01), (1, 0.025), (2, 0.02), (2, 0.045)), 10, drift_weight=0, nearly_best=1, votes=24, pool=1 / 3
+# The ensemble is the mean of the two. The first tolerates drift and extrapolates, and the second fits finer detail.
+ROBUST = Strategy(3, ((1, 0.025), (2, 0.045)), 8, drift_weight=1, nearly_best=1.05, selections=8, pool=2 / 3)
+DETAILED = Strategy(
+    1,
+    ((1, 0.01), (1, 0.025), (2, 0.02), (2, 0.045)),
+    10,
+    drift_weight=0,
+    nearly_best=1,
+    selections=24,
+    pool=1 / 3,
 )
 
 
@@ -81,7 +87,7 @@ class Member(NamedTuple):
     share: float
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     members: list[Member]
     # Outer-fold predictions by method, and the variance among the ensemble's members.
     held_out: dict[str, Floats]
@@ -93,20 +99,20 @@ class Found(NamedTuple):
     drift: float
 
 
-def recipes(spectra: Floats, style: Style) -> dict[Filter, list[Recipe]]:
+def recipes(spectra: Floats, strategy: Strategy) -> dict[Filter, list[Recipe]]:
     """Every run of neighbouring segments under every filter. The first is the whole, plain spectrum."""
     channels = spectra.shape[1]
     stride = -(-channels // _MAX_FEATURES)
     widths = [(0, stride)]
     if channels >= 20:
-        widths += [(order, max(5, round(share * channels) | 1)) for order, share in style.derivatives]
+        widths += [(order, max(5, round(share * channels) | 1)) for order, share in strategy.derivatives]
     # A file may hold other units than absorbance.
     lowest, highest = np.quantile(spectra, [0.001, 0.999])
-    scales = np.flatnonzero([True, lowest > 0, lowest > -1 and highest < 10][: style.scales]).tolist()
+    scales = np.flatnonzero([True, lowest > 0, lowest > -1 and highest < 10][: strategy.scales]).tolist()
     found = {}
     for filter in (Filter(scale, *each, stride) for scale in scales for each in widths):
         length = (channels - filter.width) // stride + 1
-        edges = np.linspace(0, length, max(1, min(style.segments, length // 4)) + 1).astype(int).tolist()
+        edges = np.linspace(0, length, max(1, min(strategy.segments, length // 4)) + 1).astype(int).tolist()
         windows = sorted(combinations(edges, 2), key=lambda window: window[0] - window[1])
         found[filter] = [Recipe(filter, *window, snv) for window in windows for snv in (False, True)]
     return found
@@ -116,7 +122,7 @@ def most_components(subsets: Bools) -> int:
     return int(np.clip(subsets.sum(axis=1).min() - 2, 1, _MAX_COMPONENTS))
 
 
-class _Plan(NamedTuple):
+class _FoldPlan(NamedTuple):
     """The fits that one recipe needs, for each of the sets of rows that are held out."""
 
     subsets: Bools
@@ -126,7 +132,7 @@ class _Plan(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, folds: Bools, blocks: Bools, drifts: int, drift_weight: float) -> "_Plan":
+    def of(cls, folds: Bools, blocks: Bools, drifts: int, drift_weight: float) -> "_FoldPlan":
         """A set's own rows are predicted from all others, and have no weight.
 
         For an outer fold, each other row is predicted without that fold and without its own. For a block,
@@ -144,8 +150,8 @@ class _Plan(NamedTuple):
         return cls(subsets, np.take_along_axis(position.reshape(len(outer), -1), which, axis=1), weights)
 
 
-def _try(
-    spectra: Floats, target: Floats, plan: _Plan, some: list[Recipe], style: Style
+def _cross_validate(
+    spectra: Floats, target: Floats, plan: _FoldPlan, some: list[Recipe], strategy: Strategy
 ) -> tuple[Ints, Floats]:
     """By recipe and held-out set: the number of components, and the errors of the rows and drifts with it.
 
@@ -162,67 +168,69 @@ def _try(
         terms[:, :, rows + 1 :] -= terms[:, :, rows, None]
         each = terms[plan.subset_of, :, columns] @ sums
         losses = (plan.weights[:, None] @ np.square(each))[:, 0]
-        best = (losses <= style.nearly_best * losses.min(axis=1, keepdims=True)).argmax(axis=1)
+        best = (losses <= strategy.nearly_best * losses.min(axis=1, keepdims=True)).argmax(axis=1)
         counts.append(best + 1)
         errors.append(each[sets, :, best])
     return np.array(counts), np.array(errors)
 
 
-def _vote(errors: Floats, style: Style) -> Floats:
+def _forward_selection(errors: Floats, strategy: Strategy) -> Floats:
     """Each recipe's share by forward selection with replacement (Caruana et al. 2004)."""
     losses = np.vecdot(errors, errors)
-    losses[losses > np.quantile(losses, style.pool)] = np.inf
-    votes = np.zeros(len(errors))
-    for _ in range(style.votes):
-        votes[(losses + 2 * errors @ (votes @ errors)).argmin()] += 1
-    return votes / style.votes
+    losses[losses > np.quantile(losses, strategy.pool)] = np.inf
+    chosen = np.zeros(len(errors))
+    for _ in range(strategy.selections):
+        chosen[(losses + 2 * errors @ (chosen @ errors)).argmin()] += 1
+    return chosen / strategy.selections
 
 
-def _shares(errors: Floats, scales: Ints, style: Style) -> Floats:
-    """Each scale gets an average of its own, since scales that agree in the calibration part ways beyond it."""
+def _shares(errors: Floats, scales: Ints, strategy: Strategy) -> Floats:
+    """Each scale gets an average of its own, since scales that agree in the calibration differ beyond it."""
     shares = np.zeros((scales.max() + 1, len(errors)))
     losses = np.full(len(shares), np.inf)
     for scale in np.unique(scales):
-        shares[scale, scales == scale] = _vote(errors[scales == scale], style)
+        shares[scale, scales == scale] = _forward_selection(errors[scales == scale], strategy)
         losses[scale] = np.square(shares[scale] @ errors).sum() + 1e-300
     weights = (losses.min() / losses) ** _WEIGHT_POWER
     weights[weights < _LEAST_WEIGHT] = 0
     return np.asarray(weights @ shares / weights.sum())
 
 
-def _elect(
+def _select_members(
     spectra: Floats,
     target: Floats,
-    plan: _Plan,
-    style: Style,
+    plan: _FoldPlan,
+    strategy: Strategy,
     by_filter: list[list[Recipe]],
     done: Callable[[], None],
 ) -> tuple[Ints, Floats, Floats]:
-    """What `_try` gives for every recipe, and by held-out set their shares."""
+    """The results of `_cross_validate` for every recipe, and each recipe's share for each held-out set."""
     tried = []
     for some in by_filter:
         parts = (some[start : start + 18] for start in range(0, len(some), 18))
-        tried += Parallel()(delayed(_try)(spectra, target, plan, part, style) for part in parts)
+        tried += Parallel()(delayed(_cross_validate)(spectra, target, plan, part, strategy) for part in parts)
         done()
     counts, errors = (np.concatenate(parts) for parts in zip(*tried, strict=True))
     scales = np.array([recipe.filter.scale for some in by_filter for recipe in some])
-    shares = [_shares(errors[:, n] * np.sqrt(each), scales, style) for n, each in enumerate(plan.weights)]
+    shares = [_shares(errors[:, n] * np.sqrt(each), scales, strategy) for n, each in enumerate(plan.weights)]
     return counts, errors, np.transpose(shares)
 
 
 def search(
     spectra: Floats, target: Floats, folds: Bools, blocks: Bools, progress: Callable[[float], None]
-) -> Found:
+) -> SearchResult:
     changed = drifted(spectra)
     stacked = np.vstack([spectra, changed])
-    listed = {style: list(recipes(spectra, style).values()) for style in (CAUTIOUS, CLOSE)}
+    listed = {strategy: list(recipes(spectra, strategy).values()) for strategy in (ROBUST, DETAILED)}
     steps, total = count(1), sum(map(len, listed.values()))
-    elected = []
-    for style, by_filter in listed.items():
+    selected = []
+    for strategy, by_filter in listed.items():
         # The last held-out set is empty: it makes the choice for the final model.
-        plan = _Plan.of(folds, blocks, len(changed) - 1, style.drift_weight)
-        elected.append(_elect(stacked, target, plan, style, by_filter, lambda: progress(next(steps) / total)))
-    counts, errors, shares = (np.concatenate(parts) for parts in zip(*elected, strict=True))
+        plan = _FoldPlan.of(folds, blocks, len(changed) - 1, strategy.drift_weight)
+        selected.append(
+            _select_members(stacked, target, plan, strategy, by_filter, lambda: progress(next(steps) / total))
+        )
+    counts, errors, shares = (np.concatenate(parts) for parts in zip(*selected, strict=True))
     shares = shares.T / len(listed)
     every = [recipe for by_filter in listed.values() for some in by_filter for recipe in some]
     averaged = np.einsum("sm,msr->sr", shares, errors)
@@ -231,7 +239,7 @@ def search(
     variance = np.einsum("sm,msr->sr", shares, np.square(errors - averaged))
     best_alone = np.einsum("msr,msr,sr->sm", errors, errors, plan.weights).argmin(axis=1)
     members = [Member(every[n], int(counts[n, -1]), float(shares[-1, n])) for n in np.flatnonzero(shares[-1])]
-    return Found(
+    return SearchResult(
         sorted(members),
         {
             "pls": target + own[0],

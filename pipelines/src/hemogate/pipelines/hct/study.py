@@ -24,8 +24,8 @@ CHOSEN = "pls_ensemble"
 _MINORITY_ABOVE_HCT = 35
 _BLOCKS = (
     "Each block was predicted by a model that left it out, and each third of the range by the folds. A condition "
-    "is one of the largest variations among the spectra that the references do not explain. No 95% interval "
-    "reaches less far from its estimate than the largest margin here."
+    "is one of the largest variations among the spectra that the references do not explain. Every 95% interval "
+    "has at least the largest margin in this table."
 )
 
 

@@ -59,7 +59,7 @@ class Record(Struct):
 
     @property
     def events(self) -> list[Entry]:
-        """What the other lists leave out."""
+        """The entries that are not alarms, interventions or limits."""
         kinds = ("start", "assign", "end", "resume", "late", "paused", "replaced", "abandoned")
         return sorted(
             (entry for entry in self.entries if entry.kind in kinds), key=lambda entry: entry.second

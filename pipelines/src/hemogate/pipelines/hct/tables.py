@@ -38,7 +38,7 @@ class Examples(NamedTuple):
 def spectra_of(table: pd.DataFrame, names: Sequence[str] | None = None) -> tuple[Floats, Floats]:
     """Ascending wavelengths, and the spectra with NaN where they are unreadable. Empty columns are left out."""
     if others := [name for name in names or () if not _WAVELENGTH.fullmatch(name)]:
-        raise UnusableInput(f"features of hct are wavelengths in nm, and `{others[0]}` is none")
+        raise UnusableInput(f"features of hct are wavelengths in nm, and `{others[0]}` is not a wavelength")
     columns = sorted(names or (name for name in table.columns if _WAVELENGTH.fullmatch(str(name))), key=float)
     if not 2 <= len(columns) <= MAX_CHANNELS:
         raise UnusableInput(

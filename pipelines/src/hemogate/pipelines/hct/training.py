@@ -19,9 +19,9 @@ from hemogate.pipelines.hct.calibration import (
 from hemogate.pipelines.hct.familiarity import learn_familiar
 from hemogate.pipelines.hct.pls import pls_terms
 from hemogate.pipelines.hct.search import (
-    CAUTIOUS,
-    Found,
+    ROBUST,
     Member,
+    SearchResult,
     fit_members,
     most_components,
     recipes,
@@ -34,7 +34,7 @@ MIN_ROWS, MIN_GROUPS = 10, 3
 # Choices are made on a sample of this size. The final members are fitted on every row.
 MAX_SEARCH_ROWS = 600
 _GROSS_ERROR_SDS, _MAX_SCREENED_SHARE = 6, 0.1
-_SKILFUL_ERROR_RATIO = 0.7
+_MAX_ERROR_OVER_TRIVIAL = 0.7
 # The response bends more the further it goes, so the ends of a calibration understate the error beyond them.
 _LEAST_GROWTH = 0.35
 
@@ -97,7 +97,7 @@ def train(
         # In squares: 5 times as far as a typical spectrum, or more where real ones vary that much.
         novelty_limit=float(np.clip(3 * np.quantile(novelty, 0.98), 25, 100)),
         least_contrast=float(np.quantile([contrast(row, familiar.mean) for row in x], 0.02)),
-        skilful=error < _SKILFUL_ERROR_RATIO * rmse(held_out["trivial"], y),
+        skilful=error < _MAX_ERROR_OVER_TRIVIAL * rmse(held_out["trivial"], y),
     )
     widening = np.array(list(map(unscaled.widening, found.disagreement, novelty)))
     margin = _margin((held_out["pls_ensemble"] - y) / widening, len(set(groups[rows])))
@@ -131,7 +131,7 @@ def _screen(spectra: Floats, target: Floats, groups: Ints) -> Bools:
     fold_of, rows = folds.argmax(axis=0), np.arange(len(target))
     features = [
         recipe.features(filter.apply(spectra))
-        for filter, some in list(recipes(spectra, CAUTIOUS._replace(segments=2)).items())[:2]
+        for filter, some in list(recipes(spectra, ROBUST._replace(segments=2)).items())[:2]
         for recipe in some
         if not recipe.snv
     ]
@@ -158,12 +158,12 @@ def _margin(errors: Floats, groups: int) -> float:
 
 
 def _block_errors(
-    found: Found, target: Floats, blocks: dict[str, Bools], frame_margins: Floats
+    found: SearchResult, target: Floats, blocks: dict[str, Bools], frame_margins: Floats
 ) -> list[BlockError]:
-    """Of each third of the range in the folds, and of each block.
+    """The error in each third of the range, from the folds, and in each block.
 
     The worst of many blocks already allows for chance, so their margins are normal ones and not Student's.
-    Where the members part ways, a frame is given a wide interval of its own, so it needs no floor under all others.
+    A frame on which the members disagree gets a wide interval anyway, so it does not raise the floor.
     """
     third = np.searchsorted(np.quantile(target, [1 / 3, 2 / 3]), target)
     parts = {
@@ -171,7 +171,7 @@ def _block_errors(
         for number, name in enumerate(("lowest", "middle", "highest"))
     }
     for number, (name, block) in enumerate(blocks.items(), 2):
-        # `_growth` answers for values beyond the range that a model learned from.
+        # `_growth` covers values beyond the range that a model learned from.
         within = (target >= target[~block].min()) & (target <= target[~block].max())
         parts[name] = found.blocks[number], found.block_disagreement[number], block & within
     return [
@@ -198,7 +198,7 @@ def _least_margin(needed: Floats, frame_margins: Floats, lowest: float) -> float
     return float(floors[enough.argmax(), 0])
 
 
-def _growth(found: Found, target: Floats, ends: Bools, error: float) -> float:
+def _growth(found: SearchResult, target: Floats, ends: Bools, error: float) -> float:
     """The margin per unit beyond the range, from models that never saw the lowest or the highest groups."""
     excess = beyond = 0.0
     for end, predicted in zip(ends, found.blocks[: len(ends)], strict=True):

@@ -10,13 +10,15 @@ from hemogate.pipelines.hct.clock import Step
 from hemogate.pipelines.hct.records import Curve, Point, Settling, Treatment
 
 _FILTER_SECONDS = 6
-# A step of this share of the margin restarts the filter, so that lag never outgrows the interval.
+# A step of this share of the margin restarts the filter, so that its lag stays within the interval.
 _STEP_SHARE = 0.7
-_STRANGER, _STEADY_FRAMES, _MAX_SPIKE_FRAMES, _MAX_SPIKE_SECONDS = 1.1, 3, 2, 10
+# A spike widens the frame's margin by this factor, after this many steady frames.
+_SPIKE_MARGIN_FACTOR, _STEADY_FRAMES = 1.1, 3
+_MAX_SPIKE_FRAMES, _MAX_SPIKE_SECONDS = 2, 10
 _BLOCK_SECONDS, _STEADY_SHARE, _MAX_SETTLING_SECONDS = 30, 0.003, 300
 _SLOPE_SECONDS, _FALL_SECONDS, _FALL_POINTS = 1200, 300, 5
 # A point waits this long for a frame that agrees with the one before it.
-_POINT_PATIENCE_SECONDS = 20
+_POINT_WAIT_SECONDS = 20
 # The volume is taken to have held for this long in a gap.
 _BRIDGED_SECONDS = 180
 MAX_CURVE_POINTS = 720
@@ -25,13 +27,13 @@ _NOTABLE_STEP = 0.5
 
 
 def is_spike(treatment: Treatment, reading: FrameEstimate) -> bool:
-    """Whether a steady signal jumps while its spectrum grows stranger, as with a small bubble.
+    """Whether a steady signal jumps while its spectrum becomes less familiar, as with a small bubble.
 
-    A change that lasts is believed after two frames.
+    A change that lasts is accepted after two frames.
     """
     spike = (
         _is_step(treatment, reading)
-        and reading.frame_margin > _STRANGER * treatment.margin
+        and reading.frame_margin > _SPIKE_MARGIN_FACTOR * treatment.margin
         and treatment.steady_frames >= _STEADY_FRAMES
         and treatment.withheld_frames < _MAX_SPIKE_FRAMES
         and treatment.watched - treatment.level_watched <= _MAX_SPIKE_SECONDS
@@ -66,8 +68,8 @@ def settle(treatment: Treatment, hct: float) -> float | None:
         medians.append(median(settling.block))
         settling.block_start, settling.block = treatment.watched, []
         # After a long wait the change is taken for ultrafiltration, and a larger one is accepted.
-        patience = 1 + 5 * max(treatment.watched - settling.since - _MAX_SETTLING_SECONDS, 0) / 600
-        if len(medians) > 1 and abs(medians[-1] / medians[-2] - 1) <= patience * _STEADY_SHARE:
+        tolerance = 1 + 5 * max(treatment.watched - settling.since - _MAX_SETTLING_SECONDS, 0) / 600
+        if len(medians) > 1 and abs(medians[-1] / medians[-2] - 1) <= tolerance * _STEADY_SHARE:
             treatment.settling = None
             return (medians[-1] + medians[-2]) / 2
         del medians[:-1]
@@ -86,8 +88,8 @@ def relative(treatment: Treatment, hct: float, offset: float) -> float | None:
 
 def is_point_due(treatment: Treatment, step: Step, trusted: bool) -> bool:
     """One wrong point would hide a fall for minutes, so a frame that stands alone is passed over."""
-    overdue = treatment.watched - treatment.next_point - (step.seconds if step.kind == "leap" else 0)
-    return overdue >= (0 if trusted else _POINT_PATIENCE_SECONDS)
+    overdue = treatment.watched - treatment.next_point - (step.seconds if step.kind == "gap" else 0)
+    return overdue >= (0 if trusted else _POINT_WAIT_SECONDS)
 
 
 def extend(treatment: Treatment, curve: Curve, margin: float) -> None:
@@ -96,7 +98,7 @@ def extend(treatment: Treatment, curve: Curve, margin: float) -> None:
     assert treatment.hct is not None and rbv is not None
     # Points keep to their minutes, so that a delayed one does not delay all later ones.
     due = treatment.next_point or now
-    treatment.next_point = due + 60 * (1 + (now - due + _POINT_PATIENCE_SECONDS) // 60)
+    treatment.next_point = due + 60 * (1 + (now - due + _POINT_WAIT_SECONDS) // 60)
     add_point(
         curve, Point(round(treatment.elapsed / 60, 2), treatment.hct, rbv, round(margin, 2), treatment.so2)
     )
@@ -127,7 +129,7 @@ def add_point(curve: Curve, point: Point) -> None:
     if point.rbv is not None:
         curve.rbv_min = min(point.rbv, curve.rbv_min or point.rbv)
     points = curve.points
-    # Those of a leap of the clock that was taken back.
+    # Drop the points that were added under a wrong timestamp.
     while points and points[-1].minute > point.minute:
         points.pop()
     if len(points) >= MAX_CURVE_POINTS:
@@ -140,12 +142,12 @@ def add_point(curve: Curve, point: Point) -> None:
 
 def fall_from(curve: Curve, watched: float) -> tuple[float, float] | None:
     """The lowest of several points, so that the return from a bolus is not taken for a fall."""
-    latest = watched - _FALL_SECONDS + _POINT_PATIENCE_SECONDS
+    latest = watched - _FALL_SECONDS + _POINT_WAIT_SECONDS
     earlier = [each for each in curve.recent if each[0] <= latest][-_FALL_POINTS:]
     if not earlier:
         return None
     then = earlier[-1][0]
-    if then < watched - _FALL_SECONDS - _POINT_PATIENCE_SECONDS:
+    if then < watched - _FALL_SECONDS - _POINT_WAIT_SECONDS:
         # Points are missing, and a longer span would make the same fall look slower.
         then = min(then + _BRIDGED_SECONDS, watched - _FALL_SECONDS)
     return min(rbv for _, rbv in earlier), then

@@ -22,7 +22,7 @@ from hemogate.pipelines.interface import Loaded, Models
 from hemogate.pipelines.learning.disputes import disputes_of
 from hemogate.pipelines.state import State, Table
 
-# The site is judged on many references for precision, and on the latest few for speed.
+# The site's margin is the wider of two: from many references, which is precise, and from a few, which reacts soon.
 _SITE_MANY, _SITE_FEW, _OF_A_LINE = 60, 12, 9
 # Errors beyond this many robust SDs are taken for mistyped, unless over a quarter are as large.
 _MISTYPED_SDS = 4
@@ -166,9 +166,10 @@ class Widening:
         return site, max(site, uncorrected)
 
     def _of_line(self, line: str, known: dict[str, Residual | None], without: str | None) -> float:
-        """While its latest reference is far from it, either may be right, and the interval takes in both.
+        """The margin that one line's references call for.
 
-        So it does after a step, which a run of wrong references makes as well as a line that has changed.
+        If the latest reference is far from the line's estimate, either may be right, so the interval covers both.
+        It also covers a step in the offset, which wrong references can cause as well as a real change.
         """
         offset = self._offset(line) or Offset()
         residuals = self._residuals(list(offset.counted(without))[-_OF_A_LINE:], known)
