@@ -8,12 +8,14 @@ from msgspec import ValidationError, convert
 
 from hemogate.pipelines.state import M
 
+_IDS = frozenset({"sample_id", "patient_id", "patient_authority", "treatment_id", "ward"})
+
 
 def with_plain_ids(document: Any) -> Any:
     """An id that was sent as a whole number is its digits, and an accent has one spelling."""
     if isinstance(document, dict):
-        for field in ("sample_id", "patient_id", "patient_authority", "treatment_id", "ward"):
-            if type(id := document.get(field)) is int or (type(id) is str and not id.isascii()):
+        for field in _IDS.intersection(document):
+            if type(id := document[field]) is int or (type(id) is str and not id.isascii()):
                 document = document | {field: normalize("NFC", str(id))}
         if "former" in document:
             document = document | {"former": with_plain_ids(document["former"])}

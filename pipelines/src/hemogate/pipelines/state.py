@@ -4,6 +4,7 @@ Reads go through a `Storage`. Writes collect in `State.changes` until the caller
 that fails leaves nothing behind.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -91,7 +92,7 @@ class State:
     def __init__(self, storage: Storage | None = None, rack: Rack | None = None) -> None:
         self.rack = rack or Rack()
         self._storage = storage
-        self._rows: dict[str, dict[str, Any]] = {}
+        self._rows: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._answers: dict[str, list[Result]] = {}
         # The caller of `Pipeline.process` adds each result as it is yielded, so that `moments` can see it.
         self.yielded: list[Result] = []
@@ -103,7 +104,7 @@ class State:
 
     def load(self, table: Table[T], keys: Iterable[str]) -> dict[str, T | None]:
         """Fetch many rows in one read. The mapping holds at least these keys, and follows later `put`s."""
-        rows = self._rows.setdefault(table.name, {})
+        rows = self._rows[table.name]
         if wanted := [key for key in keys if key not in rows]:
             rows.update(dict.fromkeys(wanted))
             if self._storage is not None:
@@ -112,8 +113,12 @@ class State:
         return rows
 
     def get(self, table: Table[T], key: str) -> T | None:
-        rows: dict[str, T | None] | None = self._rows.get(table.name)
-        return (rows if rows and key in rows else self.load(table, (key,)))[key]
+        rows: dict[str, T | None] = self._rows[table.name]
+        if key not in rows:
+            rows[key] = None
+            for _, data in () if self._storage is None else self._storage.read(table.name, [key]):
+                rows[key] = table.decode(data)
+        return rows[key]
 
     def put(
         self,
@@ -129,12 +134,12 @@ class State:
         Erasing the patient `subject` removes the row. Retention counts from `touched_at` (by the gateway's
         clock, so an input's `received_at`), and keeps a row that has none.
         """
-        self._rows.setdefault(table.name, {})[key] = value
+        self._rows[table.name][key] = value
         self.changes[table.name, key] = Change(value, subject, touched_at)
 
     def scan(self, table: Table[T], prefix: str = "") -> Iterator[tuple[str, T]]:
         """Every row whose key begins with `prefix`, in key order."""
-        rows = self._rows.setdefault(table.name, {})
+        rows = self._rows[table.name]
         if self._storage is not None:
             for key, data in self._storage.scan(table.name, prefix):
                 if key not in rows:

@@ -23,6 +23,8 @@ CREATE INDEX labels_waiting ON specimens (touched_at) WHERE status = 'waiting';
 ALTER TABLE inputs ADD COLUMN specimen TEXT;
 CREATE INDEX inputs_by_specimen ON inputs (specimen) WHERE specimen IS NOT NULL;
 DROP INDEX labels_by_ref;
+-- Only an erasure used it, and that reads the whole store anyway.
+DROP INDEX inputs_by_subject;
 
 -- The LIS's outbox: its position in `outboxes` counts these.
 CREATE TABLE reports (

@@ -25,8 +25,8 @@ def _packed(ranges: bytes) -> bytes:
     return zlib.compress(json.encode(msgpack.decode(ranges)))
 
 
-def encode(report: Report) -> bytes:
-    return _encode((_packed(_encode(report.ranges)), structs.replace(report, ranges={})))
+def encode(report: Report, packed_ranges: bytes | None = None) -> bytes:
+    return _encode((packed_ranges or _packed(_encode(report.ranges)), structs.replace(report, ranges={})))
 
 
 def decode(payload: bytes) -> Report:
@@ -43,7 +43,13 @@ class Stored(NamedTuple):
 
 
 def rows_of(reports: Sequence[Report]) -> list[tuple[object, ...]]:
-    return [(each.specimen_id, each.version, each.made_at, encode(each)) for each in reports]
+    # Like patients' reports share one object for their ranges.
+    distinct = {id(each.ranges): each.ranges for each in reports}
+    packed = {key: _packed(_encode(ranges)) for key, ranges in distinct.items()}
+    return [
+        (each.specimen_id, each.version, each.made_at, encode(each, packed[id(each.ranges)]))
+        for each in reports
+    ]
 
 
 def add(db: sqlite3.Connection, rows: list[tuple[object, ...]]) -> None:

@@ -24,8 +24,8 @@ def insert(db: sqlite3.Connection, target: str, rows: Sequence[tuple[object, ...
     # OR FAIL spares SQLite a journal per statement. The caller's transaction is rolled back anyway.
     statement, row = f"INSERT OR FAIL INTO {target} VALUES ", f"({','.join('?' * len(rows[0]))})"
     whole = len(rows) - len(rows) % ROWS_PER_QUERY
-    groups = (rows[start : start + ROWS_PER_QUERY] for start in range(0, whole, ROWS_PER_QUERY))
     if whole:
+        groups = (rows[start : start + ROWS_PER_QUERY] for start in range(0, whole, ROWS_PER_QUERY))
         many = statement + ",".join([row] * ROWS_PER_QUERY) + ending
         db.executemany(many, (list(chain(*group)) for group in groups))
     db.executemany(statement + row + ending, rows[whole:])

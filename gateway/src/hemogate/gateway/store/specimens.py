@@ -42,16 +42,12 @@ def _specimen(record: bytes, report: bytes | None) -> Specimen:
 
 
 def _record(tube: Specimen) -> bytes:
-    runs = tube.runs
-    if (
-        as_reported := len(runs) == 1
-        and tube.report is not None
-        and tube.report.values == runs[0].assessment.values
-        and tube.report.ranges == runs[0].assessment.ranges
-    ):
-        runs = [
-            structs.replace(runs[0], assessment=structs.replace(runs[0].assessment, values={}, ranges={}))
-        ]
+    runs, report, as_reported = tube.runs, tube.report, False
+    if len(runs) == 1 and report is not None:
+        own = runs[0].assessment
+        # As tuples, the same objects are equal without a look at their items.
+        if as_reported := (report.values, report.ranges) == (own.values, own.ranges):
+            runs = [structs.replace(runs[0], assessment=structs.replace(own, values={}, ranges={}))]
     return _encode((as_reported, structs.replace(tube, runs=runs, report=None)))
 
 

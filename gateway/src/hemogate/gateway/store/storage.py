@@ -1,28 +1,36 @@
 """The pipelines' memory, kept in the store."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import json
 
+from hemogate.gateway.store.rows import insert
 from hemogate.pipelines.messages import Input
 from hemogate.pipelines.payloads import parse
 from hemogate.pipelines.state import Earlier, M, Moment, State, encode_row
 
 # SQLite limits the parameters of a statement.
 _KEYS_PER_READ = 900
+_OR_UPDATE = """ ON CONFLICT (space, key) DO UPDATE
+                 SET subject = excluded.subject, touched_at = excluded.touched_at, value = excluded.value"""
 
 
 class SqliteStorage:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def read(self, table: str, keys: list[str]) -> Iterator[tuple[str, bytes]]:
+    def read(self, table: str, keys: list[str]) -> list[tuple[str, bytes]]:
+        if len(keys) == 1:
+            query = "SELECT key, value FROM state WHERE space = ? AND key = ?"
+            return self._db.execute(query, (table, keys[0])).fetchall()
+        rows = []
         for start in range(0, len(keys), _KEYS_PER_READ):
             some = keys[start : start + _KEYS_PER_READ]
             query = f"SELECT key, value FROM state WHERE space = ? AND key IN ({','.join('?' * len(some))})"
-            yield from self._db.execute(query, (table, *some)).fetchall()
+            rows += self._db.execute(query, (table, *some)).fetchall()
+        return rows
 
     def scan(self, table: str, prefix: str = "") -> Iterable[tuple[str, bytes]]:
         # Every text sorts before a blob.
@@ -70,10 +78,6 @@ class SqliteStorage:
                 deleted.append(key)
             else:
                 written.append((*key, change.subject, change.touched_at, encode_row(change.value)))
-        self._db.executemany(
-            """INSERT INTO state VALUES (?, ?, ?, ?, ?) ON CONFLICT (space, key) DO UPDATE
-               SET subject = excluded.subject, touched_at = excluded.touched_at, value = excluded.value""",
-            written,
-        )
+        insert(self._db, "state", written, _OR_UPDATE)
         if deleted:
             self._db.executemany("DELETE FROM state WHERE space = ? AND key = ?", deleted)

@@ -19,18 +19,18 @@ def ward_of(tube: Specimen) -> str | None:
 
 
 def flags_of(tube: Specimen) -> list[Flag]:
-    return [
-        *tube.identity,
-        *tube.entered_criticals,
-        *tube.smear_criticals,
-        *(flag for run in tube.runs for flag in run.assessment.flags),
-    ]
+    flags = [*tube.identity, *tube.entered_criticals, *tube.smear_criticals]
+    for run in tube.runs:
+        flags += run.assessment.flags
+    return flags
 
 
 def _terms(tube: Specimen) -> list[str]:
     if tube.status == "waiting" or (tube.isolated and tube.simulated):
         return []
-    terms = [f"status:{tube.status}", *(f"analyzer:{run.device}" for run in tube.runs)]
+    terms = [f"status:{tube.status}"]
+    for run in tube.runs:
+        terms.append(f"analyzer:{run.device}")
     if ward := ward_of(tube):
         terms.append(f"ward:{ward}")
     for flag in flags_of(tube):

@@ -41,7 +41,7 @@ def assess(cbc: Cbc, checked: Checked, found: Findings, alarms: Iterable[str]) -
         )
     if cbc.status == "cancelled":
         return Assessment(flags)
-    values: Values = {name: checked.trusted.get(name) for name in checked.values}
+    values: Values = dict(zip(checked.values, map(checked.trusted.get, checked.values), strict=True))
     withheld = _kept_back(found.withhold, values, flags)
     values |= dict.fromkeys(withheld)
     if cbc.status == "corrected":
@@ -76,7 +76,8 @@ def asked_by_rules(assessment: Assessment, measured: Values) -> dict[str, object
 
 def pending(values: Values, flags: list[Flag]) -> list[str]:
     """A missing result keeps back only itself. Any other hold keeps back all but the critical values."""
-    holds = [flag for flag in flags if flag.action == "hold"]
+    if not (holds := [flag for flag in flags if flag.action == "hold"]):
+        return []
     missing = {flag.analyte for flag in holds if flag.code.startswith(("check.masked.", "check.off_scale."))}
     faults = {flag.analyte for flag in holds} - missing
     if not faults:

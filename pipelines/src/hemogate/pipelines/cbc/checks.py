@@ -1,9 +1,10 @@
 """From the values as sent to the values that can be trusted: units, masks, plausibility and arithmetic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import le
+
+from msgspec import Struct, field
 
 from hemogate.pipelines.analytes import ANALYTES, THREE_PART_CELLS, WHITE_CELLS, count_named, unit_factor
 from hemogate.pipelines.cbc.extras import SiteTests, sort_extras
@@ -30,12 +31,14 @@ _DIFFERENTIAL = [(f"{cell}_pct", f"{cell}_abs") for cell in WHITE_CELLS]
 _OTHER_SHARES = [(f"{cell}_pct", f"{cell}_abs", "wbc", 0.01) for cell in THREE_PART_CELLS]
 _OTHER_SHARES.append(("retic_pct", "retic_abs", "rbc", 10))
 _JUDGED_AS_SHARES = (("nrbc_pct", "nrbc_abs"), ("ig_pct", "ig_abs"))
+_DERIVED_FROM = frozenset(
+    {*(share for share, *_ in _OTHER_SHARES), *(count for _, count in _JUDGED_AS_SHARES)}
+)
 
 _NONE_NAMED = SiteTests()
 
 
-@dataclass(slots=True)
-class Checked:
+class Checked(Struct, gc=False):
     """`values` is what was sent, in each analyte's own unit. `trusted` is the part that may be acted on."""
 
     values: dict[str, float | None] = field(default_factory=dict)
@@ -111,6 +114,8 @@ def _flag_doubtful(names: list[str], checked: Checked) -> None:
 def _derive_counts(checked: Checked) -> None:
     """Counts outside the 5-part differential that were sent only as percentages, and the reverse."""
     trusted = checked.trusted
+    if _DERIVED_FROM.isdisjoint(trusted):
+        return
     for share, count, whole, factor in _OTHER_SHARES:
         if share in trusted and whole in trusted and count not in checked.values:
             trusted[count] = round(factor * trusted[share] * trusted[whole], 3)

@@ -73,6 +73,11 @@ class Condition(Group):
         return next((limit for limit in (self.below, self.above, self.at_least) if limit is not None), None)
 
     @cached_property
+    def others(self) -> tuple[str, ...]:
+        """The other analytes that it tests."""
+        return *self.with_at_least, *self.with_below
+
+    @cached_property
     def tests_previous(self) -> bool:
         return (self.previous_below, self.previous_above, self.fall_above) != (None, None, None)
 
@@ -140,6 +145,8 @@ class Condition(Group):
                 return False
         if self.confirmed is not None and self.confirmed != _is_confirmed(self.alarm, case.reviews):
             return False
+        if not self.others:
+            return True
         return all(values.get(other, inf) >= limit for other, limit in self.with_at_least.items()) and all(
             values.get(other, -inf) < limit for other, limit in self.with_below.items()
         )

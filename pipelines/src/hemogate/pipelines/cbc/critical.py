@@ -66,10 +66,11 @@ class CriticalTable:
     def __init__(self, rows: Iterable[CriticalRow]) -> None:
         self._rows = list(rows)
         self._bands = AgeBands(self._rows)
-        self._of = lru_cache(maxsize=4096)(self._strictest)
+        self._of_band = lru_cache(maxsize=4096)(self._strictest)
+        self.of = lru_cache(maxsize=4096)(self._of_patient)
 
-    def of(self, patient: Patient) -> CriticalLimits:
-        return self._of(self._bands.key(patient))
+    def _of_patient(self, patient: Patient) -> CriticalLimits:
+        return self._of_band(self._bands.key(patient))
 
     def check(self) -> None:
         """Raises a ValueError for limits that would make every value of some patients critical."""

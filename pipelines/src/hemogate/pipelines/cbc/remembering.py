@@ -1,5 +1,7 @@
 """Keeping a patient's history in line with the record of each of their tubes."""
 
+from operator import attrgetter
+
 from hemogate.pipelines.cbc.history import HISTORY, Called, History, Reasons
 from hemogate.pipelines.specimens.differential import finding_of
 from hemogate.pipelines.specimens.marks import CRITICAL
@@ -7,16 +9,18 @@ from hemogate.pipelines.specimens.record import Specimen, Values
 from hemogate.pipelines.specimens.release import usable
 from hemogate.pipelines.state import State
 
+_measured_at = attrgetter("measured_at")
+
 
 def remember(specimen: Specimen, state: State, reasons: Reasons, former_patient: str | None = None) -> None:
     """`reasons` are those for which a new run has gone to review."""
     patient = specimen.patient_key
     counts = patient and not specimen.identity and specimen.status != "cancelled"
-    for key in {former_patient, patient} - {None, patient if counts else None}:
-        if key and (history := state.get(HISTORY, key)):
-            history.forget(specimen.id)
-            state.put(HISTORY, key, history, subject=key, touched_at=specimen.touched_at)
-    if not (patient and counts) or all(run.measured_at is None for run in specimen.runs):
+    if former_patient and former_patient != patient:
+        _forget(specimen, state, former_patient)
+    if patient and not counts:
+        _forget(specimen, state, patient)
+    if not (patient and counts and any(map(_measured_at, specimen.runs))):
         return
     values, history = _standing_values(specimen), state.get(HISTORY, patient)
     calls = _calls(specimen)
@@ -31,6 +35,12 @@ def remember(specimen: Specimen, state: State, reasons: Reasons, former_patient:
         smear = specimen.smear()
         history.set_smear(specimen.id, smear.abnormal if smear else None)
     state.put(HISTORY, patient, history, subject=patient, touched_at=specimen.touched_at)
+
+
+def _forget(specimen: Specimen, state: State, patient: str) -> None:
+    if history := state.get(HISTORY, patient):
+        history.forget(specimen.id)
+        state.put(HISTORY, patient, history, subject=patient, touched_at=specimen.touched_at)
 
 
 def _calls(specimen: Specimen) -> list[Called]:
@@ -66,9 +76,10 @@ def _standing_values(specimen: Specimen) -> Values:
             doubtful = {
                 flag.analyte for flag in run.assessment.flags if flag.code.startswith("check.doubtful.")
             }
-            values |= {
-                name: value
-                for name, value in run.assessment.values.items()
-                if value is not None and name not in doubtful
-            }
+            own = run.assessment.values
+            if doubtful or None in own.values():
+                own = {
+                    name: value for name, value in own.items() if value is not None and name not in doubtful
+                }
+            values |= own
     return values

@@ -155,7 +155,7 @@ class Rules:
 
     def alarms_of(self, cbc: Cbc) -> list[str]:
         """The names that the rules file has for a count's alarms."""
-        return [name for text in cbc.alarms or () for name in self._alarm_names(text.strip())]
+        return [name for text in cbc.alarms for name in self._alarm_names(text.strip())] if cbc.alarms else []
 
     def _match_alarm(self, text: str) -> tuple[str, ...]:
         words = re.sub(r"[\W_]+", "_", text.lower()).strip("_")
@@ -207,9 +207,7 @@ class Rules:
             when, rule = clause.when, clause.rule
             if clause.code in done or not when.holds(case):
                 continue
-            if lacking := [
-                name for name in (*when.with_at_least, *when.with_below) if name not in case.values
-            ]:
+            if when.others and (lacking := [name for name in when.others if name not in case.values]):
                 # Another of the rule's conditions may hold without it.
                 if (doubt := _cannot_evaluate(lacking[0])) not in found.flags:
                     found.flags.append(doubt)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import compress, repeat
 from math import nan
 from typing import Any
 from zlib import crc32
@@ -122,11 +122,12 @@ class RiskStream:
         eliminated = weighed.deviations <= self._settings.elimination_sd
         columns = (
             weighed.published.tolist(),
+            (~np.isnan(weighed.published)).tolist(),
             weighed.drivers.tolist(),
             eliminated.tolist(),
             *estimates.tolist(),
         )
-        for row, weights, driver, ordinary, by_online, by_batch in zip(rows, *columns, strict=True):
+        for row, weights, is_known, driver, ordinary, by_online, by_batch in zip(rows, *columns, strict=True):
             answer: dict[str, Any] = NOT_APPLICABLE
             if driver >= 0:
                 answer = {
@@ -134,9 +135,7 @@ class RiskStream:
                     "score": weights[driver],
                     "driver": ANALYTES[driver],
                     "eliminated": ordinary,
-                    "weights": {
-                        name: each for name, each in zip(ANALYTES, weights, strict=False) if each == each
-                    },
+                    "weights": dict(compress(zip(ANALYTES, weights, strict=True), is_known)),
                     # NaN is published as null.
                     "predicted": {"online": by_online, "batch": by_batch},
                 }

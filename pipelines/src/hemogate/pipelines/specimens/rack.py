@@ -53,6 +53,10 @@ class Rack:
         self._load([id])
         return self.changed.get(id, self._loaded.get(id))
 
+    def is_unused(self, sample_id: str) -> bool:
+        """Whether `expect` found no record under it, and the batch has made none since."""
+        return not self._stored.get(sample_id, True) and sample_id not in self._by_sample
+
     def namesakes(self, sample_id: str, times: Iterable[float], seconds: float) -> list[Specimen]:
         """The records under a sample id within `seconds` of any of the times, in the order of their ids."""
         storage = self._storage if self._stored.get(sample_id, True) else None

@@ -30,6 +30,11 @@ EventKind = Literal[
 # In order of urgency. No record holds the last two: see `panels.overdue_from` and `referral.open_referral`.
 QUEUES: tuple[Queue, ...] = ("critical", "hold", "review", "verify", "overdue", "pathologist")
 LABELS = ("smear", "bilirubin")
+_LABEL_KINDS, _LABELS_AND_MOVES, _kind_of = (
+    frozenset(LABELS),
+    frozenset({*LABELS, "assign"}),
+    attrgetter("kind"),
+)
 WITHDRAWABLE = (
     *LABELS,
     "acknowledge",
@@ -382,15 +387,17 @@ class Specimen(Struct, array_like=True, gc=False):
 
     @property
     def labelled(self) -> bool:
-        return any(event.kind in LABELS for event in self.events)
+        return not _LABEL_KINDS.isdisjoint(map(_kind_of, self.events))
 
     @property
     def ever_labelled(self) -> bool:
         """It has a label, or may have lost one with a run that was assigned elsewhere."""
-        return any(event.kind in LABELS or event.kind == "assign" for event in self.events)
+        return not _LABELS_AND_MOVES.isdisjoint(map(_kind_of, self.events))
 
     def standing(self, *kinds: str) -> list[Event]:
         """The events of these kinds that were not withdrawn, oldest first."""
+        if not self.events:
+            return []
         return [event for event in self.events if event.kind in kinds and not event.withdrawn]
 
     def smear(self) -> Event | None:

@@ -74,7 +74,7 @@ class Register:
 
     def namesakes(self, tube: Specimen) -> list[Specimen]:
         """The other records that the matcher must see for a tube."""
-        if is_unread(tube.sample_id):
+        if self.rack.is_unused(tube.sample_id) or is_unread(tube.sample_id):
             return []
         found = self.rack.namesakes(
             tube.sample_id, (tube.at, tube.touched_at), self.matcher.reach(tube.sample_id)

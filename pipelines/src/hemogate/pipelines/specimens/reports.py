@@ -79,20 +79,26 @@ def preliminary(specimen: Specimen, cause: str, now: float) -> Report | None:
     ranges: Ranges = {}
     pending: set[str] = set()
     for run in runs:
-        own = reported_marks(run.assessment)
-        pending.update(run.assessment.pending)
-        for name, value in run.assessment.values.items():
-            value = None if name in run.assessment.pending else value
-            turns_critical = own.get(name) in CRITICAL and marks.get(name) not in CRITICAL
-            if values.get(name) is None or (turns_critical and value is not None):
-                # A mark would give away a value that is pending.
-                is_hidden = value is None and own.get(name) in ("L", "H")
-                values[name], marks[name] = value, "" if is_hidden else own.get(name, "")
-                if name in run.assessment.ranges:
-                    ranges[name] = run.assessment.ranges[name]
-    report.ranges = ranges
-    report.values, report.marks = values, {name: mark for name, mark in marks.items() if mark}
-    report.pending = [name for name, value in values.items() if value is None and name in pending]
+        assessment, own_marks = run.assessment, reported_marks(run.assessment)
+        pending.update(assessment.pending)
+        own = assessment.values | dict.fromkeys(assessment.values.keys() & assessment.pending)
+        for name in own.keys() & values.keys():
+            turns_critical = own_marks.get(name) in CRITICAL and marks.get(name) not in CRITICAL
+            if values[name] is not None and not (turns_critical and own[name] is not None):
+                del own[name]
+            else:
+                marks.pop(name, None)
+        values |= own
+        ranges |= (
+            assessment.ranges if own.keys() >= assessment.ranges.keys() else _only(assessment.ranges, own)
+        )
+        for name, mark in own_marks.items():
+            # A mark would give away a value that is pending.
+            if name in own and not (own[name] is None and mark in ("L", "H")):
+                marks[name] = mark
+    report.values, report.ranges, report.marks = values, ranges, _only(marks, values)
+    if pending:
+        report.pending = [name for name, value in values.items() if value is None and name in pending]
     kept_back = pending.union(*(run.assessment.withheld for run in runs))
     report.flags = _texts((flag for run in runs for flag in run.assessment.flags), kept_back)
     if runs[0].decision == "hold":

@@ -14,7 +14,7 @@ ANSWERED = "The pathologist has answered"
 
 
 def answered_by(specimen: Specimen, *kinds: str) -> set[str]:
-    return {id for event in specimen.standing(*kinds) for id in event.runs}
+    return {id for event in specimen.standing(*kinds) for id in event.runs} if specimen.events else set()
 
 
 def uncalled(specimen: Specimen) -> list[Run]:
