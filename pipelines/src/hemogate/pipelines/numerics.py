@@ -13,16 +13,11 @@ Bools = NDArray[np.bool_]
 F = TypeVar("F", bound=Callable[..., object])
 
 
-def kernel(function: F, *, nogil: bool = True) -> F:
+def kernel(function: F) -> F:
     """Compile with numba on first use, and keep the machine code for later processes."""
     import numba
 
-    return cast(F, numba.njit(cache=True, nogil=nogil)(function))
-
-
-def brief_kernel(function: F) -> F:
-    """A kernel that takes microseconds. It keeps the interpreter's lock, since a change of threads takes longer."""
-    return kernel(function, nogil=False)
+    return cast(F, numba.njit(cache=True, nogil=True)(function))
 
 
 def rmse(predicted: Floats, actual: Floats) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from hemogate.pipelines.drift.settings import ANALYTES
-from hemogate.pipelines.numerics import Floats, brief_kernel, kernel
+from hemogate.pipelines.numerics import Floats, kernel
 
 MCV, MCH, MCHC, HGB, RBC, HCT, RDW, WBC, PLT, MPV = range(len(ANALYTES))
 AGE, MALE = len(ANALYTES), len(ANALYTES) + 1
@@ -90,7 +90,7 @@ def ward_effect(site: Floats, ward: Floats, j: int) -> float:
     return float((ward[MEAN, j] - site[MEAN, j]) * ward[COUNT, j] / (ward[COUNT, j] + _SITE_WEIGHT))
 
 
-@brief_kernel
+@kernel
 def allow_for_ward(row: Floats, site: Floats, ward: Floats) -> None:
     """Remove the ward's effect from a row of values that are not logarithms.
 

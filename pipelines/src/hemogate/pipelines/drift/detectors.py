@@ -26,7 +26,7 @@ from hemogate.pipelines.drift.baseline import (
 from hemogate.pipelines.drift.messages import Detection, Finding
 from hemogate.pipelines.drift.page_hinkley import RiseTest
 from hemogate.pipelines.drift.settings import ANALYTES, DriftSettings
-from hemogate.pipelines.numerics import Floats, brief_kernel, kernel
+from hemogate.pipelines.numerics import Floats, kernel
 
 BATCH = 20
 INDICES = 3
@@ -121,7 +121,7 @@ def _describe(running: Floats, design: Floats) -> Detection:
     return Detection(findings, int(min(since)))
 
 
-@brief_kernel
+@kernel
 def _design(levels: Floats, wanted: Floats, wanted_xb: float, sigmas: float) -> Floats:
     """Choose the EWMA weight that puts the wanted limit `sigmas` standard errors away, or else widen the limit.
 
@@ -141,7 +141,7 @@ def _design(levels: Floats, wanted: Floats, wanted_xb: float, sigmas: float) -> 
     return design
 
 
-@brief_kernel
+@kernel
 def _update(
     row: Floats, position: int, running: Floats, outside: Floats, levels: Floats, mean_age_years: float,
     male_share: float, residuals: Floats, design: Floats,

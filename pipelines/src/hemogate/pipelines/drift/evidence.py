@@ -31,7 +31,7 @@ from hemogate.pipelines.drift.case_mix import (
 )
 from hemogate.pipelines.drift.messages import Detection, Detector, Finding
 from hemogate.pipelines.drift.settings import ANALYTES, DriftSettings
-from hemogate.pipelines.numerics import Floats, brief_kernel, kernel
+from hemogate.pipelines.numerics import Floats, kernel
 
 
 class Signal(NamedTuple):
@@ -158,7 +158,7 @@ class Evidence(Struct, array_like=True):
         return Detection(findings, min(starts) - max(position - min(starts), 10))
 
 
-@brief_kernel
+@kernel
 def update_sums(
     row: Floats, adult: bool, repeat: bool, position: int, at: float, trusted_at: int, gathering: bool,
     threshold: float, patient: Floats, place: int, wards: Floats, site: Floats, recent_counts: Floats,

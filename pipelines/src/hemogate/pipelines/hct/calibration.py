@@ -128,10 +128,7 @@ class Calibration:
         return self.conversion.factor * self.uncertainty.margin
 
     def estimates(self, spectra: Floats) -> list[Estimate]:
-        """One for each row, which depends on no other row.
-
-        The kernels take all rows in one call, since each call hands the interpreter's lock to other threads.
-        """
+        """One for each row, which depends on no other row."""
         spectra, known, found = np.ascontiguousarray(spectra), self.uncertainty, []
         predictions, novelties = predict(spectra, *self.ensemble), distances(spectra, *self.familiar)
         for (value, disagreement), (along, across) in zip(
