@@ -5,6 +5,7 @@ following links, as a supervisor, and of each path the slowest address is timed.
 """
 
 import json
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 from statistics import median
@@ -200,8 +201,10 @@ def measure(results=RESULTS):
                     tab.goto("about:blank")
                     ours += f", loaded in Chromium in {taken:.0f} ms"
                 worst = max(worst, (taken, name))
-                peer = ("", "")
                 if name == "/worklist" or "in vain" in name:
                     peer = f"scanning the results {scan:,.0f} ms", f"{scan / median(served):.0f}x"
-                yield f"{title}: {name}", ours, *peer
-            yield f"{title}: the slowest page", f"{worst[0]:.0f} ms, {worst[1]}", f"the goal {GOAL_MS} ms", ""
+                    yield f"{title}: {name}", ours, *peer
+                else:
+                    print(f"{name}: {ours}", file=sys.stderr)
+            slowest = f"{title}: the slowest of {len(pages)} pages"
+            yield slowest, f"{worst[0]:.0f} ms, {worst[1]}", f"the goal {GOAL_MS} ms", ""

@@ -25,7 +25,7 @@ def _pack_array(array: np.ndarray[Any, Any]) -> tuple[str, tuple[int, ...], byte
 
 def _unpack_array(_: type, packed: tuple[str, list[int], bytes]) -> np.ndarray[Any, Any]:
     dtype, shape, data = packed
-    return np.frombuffer(data, dtype).reshape(shape).copy()
+    return np.ndarray(shape, dtype, bytearray(data))
 
 
 encode_row = msgpack.Encoder(enc_hook=_pack_array).encode
