@@ -43,7 +43,7 @@ def test_a_supervisor_sees_the_alarm_and_ends_it(site, start_gateway, through):
                 return web.post(address, data=signed | {"do": "labels-wrong"})
             return web.post("/api/models/hct/disputes/1/actions", json=signed | {"action": "labels-wrong"})
 
-        assert "A decision now takes 30 labels" in words(web.get(address))
+        assert "A decision now covers 30 labels" in words(web.get(address))
         assert (decide().status_code, decide().status_code) == (200, 422)
         assert "that they were wrong. <b>Old</b> lot" in words(web.get(address))
         assert "found wrong by Ana" in words(web.get("/models")) and "disagree" not in words(web.get("/"))

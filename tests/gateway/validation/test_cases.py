@@ -8,8 +8,8 @@ import pytest
 
 from hemogate.gateway.files.options import ReadOptions
 from hemogate.gateway.validation import boundaries, rule_cases
-from hemogate.gateway.validation.concerns import LOOSER, OFF, SLIP, concerns
-from hemogate.gateway.validation.rehearsal import Start
+from hemogate.gateway.validation.concerns import LIKELY_TYPO, LOOSER, OFF, concerns
+from hemogate.gateway.validation.reevaluation import Start
 from hemogate.gateway.validation.site_cases import run_site_cases
 from hemogate.pipelines.cbc import conditions, critical, deltas, groups
 from hemogate.pipelines.cbc import ranges as live_ranges
@@ -169,7 +169,7 @@ def test_a_condition_that_no_count_meets_is_named(tmp_path, condition):
 
 def test_a_limit_that_applies_to_nobody_or_that_nothing_passes_is_named():
     rows = [{"ward": "ONC", "low": {"plt": 10}}, {"low": {"plt": 25}}]
-    idle = rule_cases.idle_limits(settings(cbc={"critical": rows, "critical_low": {"wbc": 0}}).cbc)
+    idle = rule_cases.limits_that_never_fire(settings(cbc={"critical": rows, "critical_low": {"wbc": 0}}).cbc)
     assert sorted(each.what for each in idle) == [
         "Critical low PLT (10^9/L) 10, ward ONC",
         "Critical low WBC (10^9/L) 0, everybody",
@@ -177,29 +177,29 @@ def test_a_limit_that_applies_to_nobody_or_that_nothing_passes_is_named():
 
 
 @pytest.mark.parametrize(
-    ("change", "gravity", "words"),
+    ("change", "severity", "words"),
     [
-        ({"cbc": {"critical_low": {"plt": 2}}}, SLIP, "PLT between 2 and 20"),
-        ({"cbc": {"critical_low": {"plt": 200}}}, SLIP, "times higher"),
-        ({"cbc": {"critical_low": {"hgb": 4.3}}}, SLIP, "mmol/l"),
-        ({"cbc": {"critical_high": {"wbc": 300}}}, SLIP, "10 times higher"),
-        ({"cbc": {"critical": [{"ward": "ONC", "low": {"plt": 1}}]}}, SLIP, "ward ONC"),
-        ({"cbc": {"ranges": {"plt": [{"low": 15, "high": 400}]}}}, SLIP, "Range: low PLT"),
+        ({"cbc": {"critical_low": {"plt": 2}}}, LIKELY_TYPO, "PLT between 2 and 20"),
+        ({"cbc": {"critical_low": {"plt": 200}}}, LIKELY_TYPO, "times higher"),
+        ({"cbc": {"critical_low": {"hgb": 4.3}}}, LIKELY_TYPO, "mmol/l"),
+        ({"cbc": {"critical_high": {"wbc": 300}}}, LIKELY_TYPO, "10 times higher"),
+        ({"cbc": {"critical": [{"ward": "ONC", "low": {"plt": 1}}]}}, LIKELY_TYPO, "ward ONC"),
+        ({"cbc": {"ranges": {"plt": [{"low": 15, "high": 400}]}}}, LIKELY_TYPO, "Range: low PLT"),
         ({"cbc": {"critical_low": {"plt": 15}}}, LOOSER, "between 15 and 20"),
         ({"rules": '[rule.7]\naction = "off"'}, OFF, "review → release"),
         ({"rules": '[rule.7]\naction = "note"'}, OFF, "review → release"),
-        ({"rules": '[rule.7]\nwhen = [{ analyte = "plt", below = 10 }]'}, SLIP, "100 → 10"),
+        ({"rules": '[rule.7]\nwhen = [{ analyte = "plt", below = 10 }]'}, LIKELY_TYPO, "100 → 10"),
         ({"rules": '[rule.7]\nwhen = [{ analyte = "plt", below = 100 }]'}, LOOSER, "PLT 1001"),
-        ({"rules": "[delta.hgb]\nfloor = 30"}, SLIP, "3 → 30"),
+        ({"rules": "[delta.hgb]\nfloor = 30"}, LIKELY_TYPO, "3 → 30"),
         ({"rules": "[rule.8]\nfirst = true"}, LOOSER, "stay quiet"),
         ({"drift": {"enabled": False}}, OFF, "drift"),
         ({"cbc": {"newborn_wards": []}}, LOOSER, "NICU"),
-        ({"rules": '[rule.neut]\nwhen = [{ analyte = "neut_pct", above = 0.85 }]'}, SLIP, "Rule neut"),
+        ({"rules": '[rule.neut]\nwhen = [{ analyte = "neut_pct", above = 0.85 }]'}, LIKELY_TYPO, "Rule neut"),
     ],
 )  # fmt: skip
-def test_a_planted_mistake_is_the_first_concern(tmp_path, change, gravity, words):
+def test_a_planted_mistake_is_the_first_concern(tmp_path, change, severity, words):
     first = concerns(settings(), settings(folder=tmp_path, **change))[0]
-    assert first.gravity == gravity and words in " ".join(first[1:])
+    assert first.severity == severity and words in " ".join(first[1:])
 
 
 def test_a_slip_in_both_files_shows_and_a_stricter_limit_does_not(tmp_path):

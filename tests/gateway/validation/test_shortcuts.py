@@ -7,7 +7,7 @@ import pytest
 
 from hemogate.gateway.store.database import open_reader
 from hemogate.gateway.validation import stored, workers
-from hemogate.gateway.validation.rehearsal import Start
+from hemogate.gateway.validation.reevaluation import Start
 from hemogate.gateway.validation.stored import StoredCounts
 from tests.support.bench import CRITICAL_PLT, LOW_PLT, Refused, at, codes, with_hgb
 from tests.support.controls import CONTROLS, control
@@ -31,7 +31,7 @@ def new_lab(folder, **sections):
     return lab
 
 
-def rehearsed(folder, *both, start=Start(False)):  # noqa: B008
+def reevaluated(folder, *both, start=Start(False)):  # noqa: B008
     """Each side's outcomes."""
     sides = {}, {}
     with closing(open_reader(folder)) as db:
@@ -51,7 +51,7 @@ def as_answered(answers):
 
 def assert_as_live(folder, answers, own=None):
     own = own or settings()
-    assert rehearsed(folder, own, own) == (as_answered(answers),) * 2
+    assert reevaluated(folder, own, own) == (as_answered(answers),) * 2
 
 
 def work_a_day(lab, random, with_lis, wards):
@@ -93,7 +93,7 @@ def work_a_day(lab, random, with_lis, wards):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_gateways_settings_give_its_flags_and_others_those_of_a_whole_rehearsal(
+def test_the_gateways_settings_give_its_flags_and_others_those_of_a_whole_reevaluation(
     seed, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(stored, "PAGE_ROWS", [7, 1000][seed // 2 % 2])
@@ -102,11 +102,11 @@ def test_the_gateways_settings_give_its_flags_and_others_those_of_a_whole_rehear
     taken = {kind for (kind,) in lab.db.execute("SELECT kind FROM inputs WHERE outcome = 'accepted'")}
     assert taken >= {"verify", "cancel", "assign", "smear"}
     own, other = settings(), settings(folder=tmp_path, **OTHERS[seed // 6])
-    was, now = rehearsed(folder, own, other)
+    was, now = reevaluated(folder, own, other)
     assert was == as_answered(answers) != now
-    assert rehearsed(folder, other, own) == (now, was)
+    assert reevaluated(folder, other, own) == (now, was)
     monkeypatch.setattr(stored, "keeps_real_stops", lambda *_: False)
-    assert rehearsed(folder, own, other) == (was, now)
+    assert reevaluated(folder, own, other) == (was, now)
 
 
 def by_action(lab):
@@ -166,7 +166,7 @@ def test_an_input_reaches_a_count_that_it_does_not_name(story, others, tmp_path)
 @pytest.mark.parametrize("others", [0, 1])
 def test_a_count_from_before_the_first_smear_is_not_drawn_for_the_audit(others, tmp_path):
     lab = new_lab(tmp_path, **(audit := {"smear": {"audit_rate": 1}}))
-    # An order between its runs puts the second after what other strands do later.
+    # An order between its runs puts the second after what other groups do later.
     answers = [lab.run(LOW_PLT, sample_id="TUBE-A", patient_id="P1")]
     lab.order("TUBE-B", placer="PL1", patient="P1")
     answers.append(lab.run(LOW_PLT | {"plt": 110}, 1, sample_id="TUBE-B"))
@@ -180,7 +180,7 @@ def test_a_rule_that_a_model_may_waive_under_only_one_of_them_is_disputed(tmp_pa
     with closing(open_reader(with_smear_model(folder := tmp_path / "data"))) as db:
         start = Start.of(db)._replace(simulated=False)
     answer = new_lab(folder).run(NORMAL | {"plt": 90}, age_years=50)
-    sides = rehearsed(folder, settings(), settings("[rule.7]\nlearnable = false", tmp_path), start=start)
+    sides = reevaluated(folder, settings(), settings("[rule.7]\nlearnable = false", tmp_path), start=start)
     assert [side[answer["id"]][0] for side in sides] == ["release", "review"]
 
 
@@ -194,7 +194,7 @@ def test_stops_are_the_real_ones_after_retention_has_dropped_their_controls(tmp_
     lab.db.execute("DELETE FROM inputs WHERE specimen IS NULL")
     assert_as_live(tmp_path, answers)
     # Settings that watch the analyzers otherwise must show their own stops.
-    _, now = rehearsed(tmp_path, settings(), settings(quality={"control_hours": 5}))
+    _, now = reevaluated(tmp_path, settings(), settings(quality={"control_hours": 5}))
     assert now[answers[1]["id"]][0] == "release"
 
 

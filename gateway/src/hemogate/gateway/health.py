@@ -24,7 +24,7 @@ _PROBE_EVERY_SECONDS = 5
 def start_watchdog() -> None:
     """End the process, with its threads' stacks in the log, once it has been unhealthy for too long.
 
-    It is the kernel's alarm, since a hung thread can keep all Python code from running.
+    It uses the kernel's alarm signal, since a hung thread can keep all Python code from running.
     """
     faulthandler.register(signal.SIGALRM, 2, chain=True)
     signal.alarm(GIVE_UP_SECONDS)
@@ -53,7 +53,7 @@ class Health:
         intake.listeners.append(self._note_commit)
 
     async def run(self) -> None:
-        """Keep asking the engine's thread for a sign of life, and an idle store for a write."""
+        """Check every second that the engine's thread answers, and that an idle store can still be written."""
         while True:
             probe = asyncio.ensure_future(self._intake.call(self._probe))
             while not (await asyncio.wait([probe], timeout=1))[0]:

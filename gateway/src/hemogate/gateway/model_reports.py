@@ -24,7 +24,7 @@ def about_model(site: str, zone: tzinfo | None, model: str, fitted_at: float) ->
 
 
 class Signable(NamedTuple):
-    """`tubes` are those whose sample ids it shows."""
+    """A report's page, and the tubes whose sample ids it shows."""
 
     page: str
     tubes: list[str]

@@ -168,7 +168,7 @@ class Service:
         # The libraries' objects live for good, and scanning them would pause the stream.
         gc.freeze()
         gc.set_threshold(50_000)
-        holder = changes.Holder(self.intake, self._store_client(changes.DEVICE), self.listeners)
+        store_writer = changes.StoreWriter(self.intake, self._store_client(changes.DEVICE), self.listeners)
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self.web.run(), name="web")
@@ -176,7 +176,7 @@ class Service:
                     "intake": self.intake.run(),
                     "analyzers": self.listeners.run(),
                     "resubmissions": take_resubmissions(self.intake, self.reader_db),
-                    "commands": channel.serve(self.settings.store.data_dir, holder),
+                    "commands": channel.serve(self.settings.store.data_dir, store_writer),
                     "refits": self.scheduler.run(),
                     "health": self.health.run(),
                     "retention": self.housekeeping.run(),

@@ -1,4 +1,4 @@
-"""Every failure as `{"error": "…"}`, with a status that says whose it is."""
+"""Every failure as `{"error": "…"}`, with the status that fits its cause."""
 
 from collections.abc import Mapping
 

@@ -50,7 +50,9 @@ class ModelAction(ActionBody):
 
 
 class ModelChanged(Stored):
-    lines_without_numbers: list[str] = Field(description="Dialysis lines in treatment that this left so.")
+    lines_without_numbers: list[str] = Field(
+        description="The dialysis lines in treatment that have no Hct since this change."
+    )
 
 
 def router(store: StoreClient) -> APIRouter:

@@ -1,4 +1,4 @@
-"""`/api/references`: a dialysis treatment's laboratory references, and mending them."""
+"""`/api/references`: a dialysis treatment's laboratory references, and their corrections."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self

@@ -102,7 +102,7 @@ class Acknowledge(_OnTube):
 
 
 class AmendCall(_OnTube):
-    """Mend the record of a call. A final report is corrected to match."""
+    """Amend the record of a call. A final report is corrected to match."""
 
     action: Literal["amend-call"]
     entry: str = Field(description="The id of the call's event.")

@@ -39,7 +39,7 @@ _as_json = TypeAdapter(list[Specimen]).dump_json
 
 
 def _json(body: bytes | str, status: int = 200) -> Response:
-    """Long lists are encoded by the store's reader, away from the event loop."""
+    """Long lists are encoded on the thread that reads the store, away from the event loop."""
     return Response(body, status, media_type="application/json")
 
 

@@ -24,7 +24,7 @@ from hemogate.pipelines.hct.messages import LimitName
 from hemogate.pipelines.hct.records import Mark
 from hemogate.pipelines.messages import UnusableInput
 
-# Of the treatments of a line or a day. A patient's come whole.
+# The default limit for the treatments of a line or a day. A patient's have none.
 USUAL_LIMIT = 500
 
 _as_json = TypeAdapter(list[TreatmentRecord]).dump_json

@@ -103,7 +103,7 @@ def reprocess(
     """Read rejected ASTM and HL7 messages again, with today's profiles, or retry one that stopped the gateway."""
     from hemogate.gateway.analyzers.reprocessing import Reprocessor
     from hemogate.gateway.cli.display import plain
-    from hemogate.gateway.commands.changes import Pardon, Resubmit
+    from hemogate.gateway.commands.changes import Resubmit, Retry
     from hemogate.gateway.commands.dispatch import carry_out
     from hemogate.gateway.intake import suspects
     from hemogate.gateway.store.rejections import rejected_inputs
@@ -115,7 +115,7 @@ def reprocess(
             if device in (None, item.device) and (ids or (item.from_analyzer and not item.reprocessed)):
                 if item.reason != suspects.REASON:
                     samples, problem = reprocessor.read(db, item)
-                elif carry_out(Pardon(item), settings):
+                elif carry_out(Retry(item), settings):
                     samples, problem = [], None
                 elif item.from_analyzer:
                     samples, problem = reprocessor.read(db, item)

@@ -17,11 +17,11 @@ from hemogate.pipelines.messages import Sample, UnusableInput
 
 # The device under which the command line's actions are stored and published.
 DEVICE = "cli"
-_LOG_PATIENCE_SECONDS = 60
+_LOG_WAIT_SECONDS = 60
 
 
-class Holder(NamedTuple):
-    """The parts of the process that holds the store."""
+class StoreWriter(NamedTuple):
+    """What a change needs of the process that writes the store."""
 
     intake: Intake
     client: StoreClient
@@ -35,8 +35,8 @@ class Act(Struct, tag=True):
     kind: str
     message: dict[str, Any]
 
-    async def run(self, holder: Holder) -> str:
-        return (await holder.client.submit(self.kind, self.message)).id
+    async def run(self, store_writer: StoreWriter) -> str:
+        return (await store_writer.client.submit(self.kind, self.message)).id
 
 
 class Register(Struct, tag=True):
@@ -45,7 +45,7 @@ class Register(Struct, tag=True):
     model: registry.Packed
     simulated: bool
 
-    async def run(self, holder: Holder) -> int:
+    async def run(self, store_writer: StoreWriter) -> int:
         def register(db: sqlite3.Connection) -> int:
             if settle_simulated(db, False) != self.simulated:
                 raise UnusableInput(
@@ -54,7 +54,7 @@ class Register(Struct, tag=True):
                 )
             return registry.add_packed(db, self.model, time.time())
 
-        return await holder.intake.write(register)
+        return await store_writer.intake.write(register)
 
 
 class Resubmit(Struct, tag=True):
@@ -62,48 +62,50 @@ class Resubmit(Struct, tag=True):
     samples: list[tuple[bytes, bytes | None]]
     complete: bool
 
-    async def run(self, holder: Holder) -> None:
-        await holder.intake.write(
+    async def run(self, store_writer: StoreWriter) -> None:
+        await store_writer.intake.write(
             lambda db: rejections.resubmit(db, self.rejected, self.samples, self.complete)
         )
 
 
-class Pardon(Struct, tag=True):
+class Retry(Struct, tag=True):
     """Give new tries to a message that was set aside for stopping the gateway.
 
-    One that came over MQTT is queued for the gateway. Gives whether it was: a photograph is not stored.
+    One that came over MQTT is queued for the gateway. Gives whether it was queued, which a photograph cannot be.
     """
 
     rejected: rejections.Rejected
 
-    async def run(self, holder: Holder) -> bool:
-        intake, db, item = holder.intake, holder.intake.engine.db, self.rejected
+    async def run(self, store_writer: StoreWriter) -> bool:
+        intake, db, item = store_writer.intake, store_writer.intake.engine.db, self.rejected
 
-        def pardon() -> bytes:
+        def clear_failures() -> bytes:
             if key := bytes.fromhex(rejections.ref_of(db, item)):
                 intake.suspects.pardon([key])
                 intake.suspects.save()
             return rejections.bytes_of(db, item)
 
-        if not (payload := await intake.call(pardon)) or item.from_analyzer:
+        if not (payload := await intake.call(clear_failures)) or item.from_analyzer:
             return False
-        await Resubmit(item, [(payload, None)], complete=True).run(holder)
+        await Resubmit(item, [(payload, None)], complete=True).run(store_writer)
         return True
 
 
 class Resend(Struct, tag=True):
     refused: list[refusals.Refusal]
 
-    async def run(self, holder: Holder) -> None:
-        await holder.intake.write(lambda db: refusals.ask_to_resend(db, self.refused))
+    async def run(self, store_writer: StoreWriter) -> None:
+        await store_writer.intake.write(lambda db: refusals.ask_to_resend(db, self.refused))
 
 
 class Dismiss(Struct, tag=True):
     refused: refusals.Refusal
     author: str
 
-    async def run(self, holder: Holder) -> None:
-        await holder.intake.write(lambda db: refusals.dismiss(db, self.refused, self.author, time.time()))
+    async def run(self, store_writer: StoreWriter) -> None:
+        await store_writer.intake.write(
+            lambda db: refusals.dismiss(db, self.refused, self.author, time.time())
+        )
 
 
 class Erase(Struct, tag=True):
@@ -113,26 +115,26 @@ class Erase(Struct, tag=True):
     authority: str | None
     author: str
 
-    async def run(self, holder: Holder) -> dict[str, int]:
-        intake, db = holder.intake, holder.intake.engine.db
+    async def run(self, store_writer: StoreWriter) -> dict[str, int]:
+        intake, db = store_writer.intake, store_writer.intake.engine.db
         kinds = [kind.kind for kind in intake.engine.kinds if issubclass(kind, Sample)]
         # A message that an analyzer has not finished goes into the store first, and is erased there.
         known = await intake.pause_for(
             "an erasure", lambda: traces.find(db, self.patient, kinds, self.authority)
         )
         names_patient = mentions.mention_of(self.patient, [self.patient, *known.refs]).search
-        if holder.listeners:
-            await holder.listeners.break_off(names_patient)
+        if store_writer.listeners:
+            await store_writer.listeners.break_off(names_patient)
         else:
             await unfinished.list_left_over(file_of(db).parent / unfinished.FOLDER, intake)
         found = await intake.pause_for(
             "an erasure",
             lambda: erasure.erase(db, self.patient, kinds, self.author, time.time(), self.authority),
         )
-        if holder.listeners:
-            holder.listeners.forget_parts(names_patient)
+        if store_writer.listeners:
+            store_writer.listeners.forget_parts(names_patient)
         # The stream goes on between the tries.
-        deadline = time.monotonic() + _LOG_PATIENCE_SECONDS
+        deadline = time.monotonic() + _LOG_WAIT_SECONDS
         while not await intake.pause_for("an erasure", lambda: erasure.empty_log(db)):
             if time.monotonic() > deadline:
                 raise erasure.unfinished("a reader, such as a backup, holds the log")
@@ -140,4 +142,4 @@ class Erase(Struct, tag=True):
         return found.summary()
 
 
-Change = Act | Register | Resubmit | Pardon | Resend | Dismiss | Erase
+Change = Act | Register | Resubmit | Retry | Resend | Dismiss | Erase

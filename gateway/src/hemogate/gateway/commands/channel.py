@@ -16,7 +16,7 @@ from typing import Any
 
 from msgspec import DecodeError, Struct, json, msgpack
 
-from hemogate.gateway.commands.changes import Change, Holder
+from hemogate.gateway.commands.changes import Change, StoreWriter
 from hemogate.gateway.intake.engine import log_fault
 from hemogate.pipelines.messages import UnusableInput
 
@@ -41,7 +41,7 @@ class Reply(Struct):
     problem: str | None = None
 
 
-async def serve(folder: Path, holder: Holder) -> None:
+async def serve(folder: Path, store_writer: StoreWriter) -> None:
     """Carry out commands for as long as the gateway runs."""
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -50,7 +50,7 @@ async def serve(folder: Path, holder: Holder) -> None:
             if secrets.compare_digest(shown, address.command_secret):
                 writer.write(address.gateway_secret)
                 if request := await reader.read():
-                    writer.write(msgpack.encode(await _carry_out(request, holder)))
+                    writer.write(msgpack.encode(await _carry_out(request, store_writer)))
         writer.close()
 
     server = await asyncio.start_server(converse, _HOST, 0)
@@ -82,13 +82,13 @@ def _announce(folder: Path, address: Address) -> bool:
     return True
 
 
-async def _carry_out(request: bytes, holder: Holder) -> Reply:
+async def _carry_out(request: bytes, store_writer: StoreWriter) -> Reply:
     try:
         change = msgpack.decode(request, type=Change)
     except DecodeError:
         return Reply(problem="the running gateway does not know this command; is it of another version?")
     try:
-        return Reply(await change.run(holder))
+        return Reply(await change.run(store_writer))
     except UnusableInput as error:
         return Reply(problem=str(error))
     except sqlite3.Error as error:

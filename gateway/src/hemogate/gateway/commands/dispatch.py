@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from hemogate.gateway.commands import channel
-from hemogate.gateway.commands.changes import DEVICE, Change, Holder
+from hemogate.gateway.commands.changes import DEVICE, Change, StoreWriter
 from hemogate.gateway.intake.engine import Engine
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.intake.reader import Reader
@@ -18,7 +18,7 @@ from hemogate.gateway.web.store_client import StoreClient
 from hemogate.pipelines.catalogue import build_pipelines
 from hemogate.pipelines.messages import UnusableInput
 
-# For a gateway that is starting or stopping, or another command.
+# How long to wait for a gateway that is starting or stopping, or for another command.
 PATIENCE_SECONDS = 60.0
 
 
@@ -53,6 +53,6 @@ async def _run_here(change: Change, db: sqlite3.Connection, settings: Settings) 
     ):
         committing = asyncio.create_task(intake.run())
         try:
-            return await change.run(Holder(intake, client))
+            return await change.run(StoreWriter(intake, client))
         finally:
             committing.cancel()

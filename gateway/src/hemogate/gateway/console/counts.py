@@ -11,7 +11,7 @@ from hemogate.pipelines.specimens.settings import SpecimenSettings
 _WHOLE = {"neut": "Neutrophils"}
 
 
-class Line(NamedTuple):
+class DifferentialRow(NamedTuple):
     label: str
     share: float | None
     absolute: float | None
@@ -21,16 +21,16 @@ class Line(NamedTuple):
     share_mark: str = ""
 
 
-class Shown(NamedTuple):
+class DifferentialTable(NamedTuple):
     slide: Slide
-    lines: list[Line]
+    lines: list[DifferentialRow]
     notes: list[str]
 
 
-def shown(tube: Specimen, slide: Slide, settings: SpecimenSettings) -> Shown:
-    """With the values of the report that has it, or else those that it would give."""
+def shown(tube: Specimen, slide: Slide, settings: SpecimenSettings) -> DifferentialTable:
+    """The values are the signed report's if that has this differential, and otherwise those that it would give."""
     if not slide.cells:
-        return Shown(slide, [], [])
+        return DifferentialTable(slide, [], [])
     run = slide_steps.wbc_run(tube)
     expected = slide_steps.expected(tube, slide, run, settings)
     values, ranges = expected.values, tube.on_smear.ranges if tube.on_smear else {}
@@ -54,21 +54,23 @@ def shown(tube: Specimen, slide: Slide, settings: SpecimenSettings) -> Shown:
     marks = {"nrbc_abs": "A"} | marks if "nrbc" in differential.findings(slide) else marks
     counts = differential.absolute_counts(shares, values.get("wbc"))
 
-    def analyte(label: str, name: str) -> Line:
+    def analyte(label: str, name: str) -> DifferentialRow:
         share, count = f"{name}_pct", f"{name}_abs"
-        return Line(
+        return DifferentialRow(
             label, values.get(share), values.get(count), marks.get(count, ""), False, marks.get(share, "")
         )
 
-    lines = [Line("WBC", None, values.get("wbc"), marks.get("wbc", ""))]
+    lines = [DifferentialRow("WBC", None, values.get("wbc"), marks.get("wbc", ""))]
     for name, cell in differential.CELLS.items():
         if name in WHITE_CELLS:
             lines.append(analyte(_WHOLE.get(name, cell.label), name))
         elif shares.get(name):
             is_part = name in differential.COUNTED_WITH.values()
             lines.append(
-                Line(cell.label, shares[name], counts[name], "A" if name in abnormal else "", is_part)
+                DifferentialRow(
+                    cell.label, shares[name], counts[name], "A" if name in abnormal else "", is_part
+                )
             )
-    return Shown(
+    return DifferentialTable(
         slide, [*lines, analyte("NRBC, per 100 white cells", "nrbc")] if slide.nrbc else lines, notes
     )

@@ -19,7 +19,7 @@ _GAP_POINTS = 1.5
 _LABEL_SHARE, _LABEL_ROWS = 0.11, 3
 _DAY = 86_400
 
-# From when to when, and the value.
+# A limit's start time, end time and value.
 Stretch = tuple[float, float, float]
 
 
@@ -36,7 +36,7 @@ class Course:
     hct: Plot | None
     rbv: Plot | None
     so2: Plot | None
-    # From when to when, and whether the alarm was about the patient.
+    # Each alarm's start and end, and whether it was about the patient.
     alarmed: list[tuple[float, float, bool]]
     # Each with its time and the row of its label.
     marks: list[tuple[float, int, Intervention]]

@@ -9,7 +9,7 @@ from hemogate.gateway.store.spellings import stored_spellings
 from hemogate.pipelines.specimens.record import Specimen
 
 MAX_ID_LENGTH = 200
-# A finished tube of the same id may still stand in the rack for this long.
+# A finished tube of the same id may still be in the laboratory for this long.
 IN_THE_RACK_SECONDS = 24 * 3600
 
 # Scanners can put the kind of barcode in front, as `]C0` for Code 128. A quick typist's `/` runs into the id.
@@ -26,7 +26,7 @@ class Found(NamedTuple):
     def tubes(self) -> list[Specimen]:
         return self.of_sample + self.of_patient
 
-    def is_out_of_the_rack(self, tube: Specimen, now: float) -> bool:
+    def is_too_old(self, tube: Specimen, now: float) -> bool:
         """Whether the id found a tube so old that the one in the hand may be another, which has not been run."""
         return tube in self.of_sample and tube.at < now - IN_THE_RACK_SECONDS
 
@@ -40,10 +40,10 @@ class Found(NamedTuple):
         if len(waiting) != 1:
             return None
         (tube,) = waiting
-        rivals = (
+        others = (
             other for other in tubes if other is not tube and (other.reported or other.kind == tube.kind)
         )
-        return None if any(other.at > tube.at - IN_THE_RACK_SECONDS for other in rivals) else tube
+        return None if any(other.at > tube.at - IN_THE_RACK_SECONDS for other in others) else tube
 
 
 def find(db: sqlite3.Connection, typed: str, most: int) -> Found:

@@ -1,4 +1,4 @@
-"""The dialysis lines in treatment: whether what they last said still holds, and how urgent each is."""
+"""The dialysis lines in treatment: whether their last reading is current, and how urgent each is."""
 
 import sqlite3
 from dataclasses import dataclass

@@ -115,7 +115,7 @@ class PageTools:
         return self._templates.get_template(template).render(context)
 
     def person(self, request: Request) -> Caller:
-        """Whom `RequireLogin` admitted."""
+        """The caller whom `RequireLogin` admitted."""
         person: Caller = request.state.person
         return person
 
@@ -127,7 +127,7 @@ class PageTools:
         self.viewings.note(request, self.person(request), shown)
 
     def author(self, request: Request, form: FormData, right: Right) -> str:
-        """Who is signed in, who must be the one that the form's page showed. With no login, the name typed."""
+        """The signed-in user, who must be the one that the form's page showed. With no login, the typed name."""
         person = self.person(request)
         self.sessions.note_activity(session_of(request))
         return person.author(text(form, "signer" if person.user else "author"), right)

@@ -1,4 +1,4 @@
-"""Who has which tube open. It is a courtesy, kept in memory: revisions are what keep two people's entries apart."""
+"""Who has which tube open. It is kept in memory, and only informs: revisions stop conflicting entries."""
 
 import time
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class _Window(NamedTuple):
 
 
 class Presence:
-    """For one thread."""
+    """Use it from one thread only."""
 
     def __init__(self) -> None:
         self._windows: dict[str, _Window] = {}
@@ -23,7 +23,7 @@ class Presence:
     def others(self, window: str, name: str, tube: str | None) -> dict[str, list[str]]:
         """Note what a window shows, and return the names at the other windows by their tubes' ids.
 
-        A request that does not say which window it is from gets none, since it might be shown itself.
+        A request that does not say which window it is from gets none, since its own name could be among them.
         """
         if not window:
             return {}

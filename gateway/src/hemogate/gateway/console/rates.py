@@ -47,7 +47,7 @@ def _add(
 
 class Rates:
     def __init__(self, db: sqlite3.Connection) -> None:
-        """Make it before the first commit, so that each result is either recalled or counted."""
+        """Make it before the first commit, so that each result is counted once: from the store, or live."""
         self._last_stored = traffic.last_result(db)
         self._counted_since = time.time()
         self._steps: dict[int, Counter[str]] = {}

@@ -83,7 +83,7 @@ def reasons(tube: Specimen, flags: list[list[Flag]], settings: SpecimenSettings)
 
 
 def to_say(tube: Specimen, settings: SpecimenSettings) -> list[str]:
-    """What waits for a call, without an analyzer's number that the manual count's own has replaced."""
+    """The critical values to tell in the call. Where a manual count has changed one, its number is given."""
     untold = work.untold(tube)
     said = [flag.message for flag in untold]
     for run in reversed(work.uncalled(tube)):

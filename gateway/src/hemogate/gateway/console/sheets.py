@@ -5,19 +5,19 @@ from starlette.responses import HTMLResponse, Response
 
 from hemogate.gateway.console.pages import PageTools
 
-# It is shown as a foreign document: it loads nothing, and runs nothing of its own.
-_FOREIGN = (
+# It is treated as untrusted: it loads nothing, and runs nothing of its own.
+_UNTRUSTED = (
     "default-src 'none'; base-uri 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
 )
 # With an origin of its own, a frame would wait for Chromium to start a process.
-_IN_A_FRAME = f"sandbox allow-same-origin; {_FOREIGN}"
-_WITH_A_LOCK = f"sandbox allow-scripts allow-same-origin; script-src 'self'; connect-src 'self'; {_FOREIGN}"
+_IN_A_FRAME = f"sandbox allow-same-origin; {_UNTRUSTED}"
+_WITH_A_LOCK = f"sandbox allow-scripts allow-same-origin; script-src 'self'; connect-src 'self'; {_UNTRUSTED}"
 
 
 def sheet(tools: PageTools, request: Request, page: bytes) -> Response:
-    """A frame locks with the page around it. A tab gets a lock of its own, which a program has no use for."""
+    """A frame locks with the page around it. A browser tab gets a lock script of its own, and a program gets none."""
     user, headers = tools.person(request).user, request.headers
-    # Over plain HTTP, a browser does not say where a page is going.
+    # Over plain HTTP, a browser does not say whether a page is for a frame.
     if (
         user is None
         or "text/html" not in headers.get("accept", "")

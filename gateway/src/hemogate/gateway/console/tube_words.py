@@ -25,7 +25,7 @@ def patient_name(tube: Specimen, earlier: Sequence[Specimen]) -> str:
 
 
 def ward_of(tube: Specimen) -> str | None:
-    """Where to ring. The LIS follows a patient who moves, and an analyzer does not."""
+    """The ward to call. The order's comes first, since the LIS knows when a patient has moved."""
     return (tube.order.ward if tube.order and not tube.identity else None) or tube.ward
 
 

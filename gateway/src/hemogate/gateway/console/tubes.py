@@ -112,7 +112,7 @@ def _rows(columns: list[Column]) -> list[Row]:
 
 
 def offers(tube: Specimen) -> dict[str, bool]:
-    """The forms that fit the tube, in order, and whether each starts open. The lifecycle has the last word."""
+    """The forms that fit the tube, in order, and whether each starts open. Its lifecycle may still refuse one."""
     is_open, uncalled = tube.status in ("review", "hold"), work.awaits_call(tube)
     live = bool(tube.runs) and tube.status != "cancelled" and not tube.training
     count, referred = live and tube.reported, bool(referral.open_referral(tube))
@@ -148,7 +148,7 @@ def _earlier(db: sqlite3.Connection, tube: Specimen) -> list[Specimen]:
 
 
 def heading(db: sqlite3.Connection, tube: Specimen, earlier: list[Specimen] | None = None) -> dict[str, Any]:
-    """Whose tube it is. `earlier` are the patient's tubes, if they have been read."""
+    """The patient's name and ward. `earlier` are the patient's tubes, if they have been read."""
     return {
         "name": tube_words.patient_name(tube, _earlier(db, tube) if earlier is None else earlier),
         "ordered_name": tube_words.written_name(tube.order),

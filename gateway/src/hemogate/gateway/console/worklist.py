@@ -79,7 +79,7 @@ class WorklistPages:
         return await self._tools.page(request, "worklist.html", gather, status)
 
     async def known(self, request: Request) -> Response:
-        """Which of these ids are a tube's. The page asks where keys may or may not have been a scan."""
+        """Which of these ids are a tube's. The page asks this when it is unsure whether keys were a scan."""
         ids = request.query_params.getlist("id")[:_READINGS_OF_A_SCAN]
         return JSONResponse(
             await self._tools.store.read(
@@ -93,7 +93,7 @@ class WorklistPages:
         try:
             tube, revision = await self._tube(text(query, "item")), whole_number(form, "revision")
             author = self._tools.author(request, form, right_to(text(form, "do"), tube, text(form, "entry")))
-            # Before the fields are read, so that no other refusal hands out the new revision unannounced.
+            # Before the fields are read, or another refusal would show the new revision without saying so.
             check_revision(tube, revision)
             # Each step makes one revision, so whatever comes between two of them stops the second.
             for seen, (action, fields) in enumerate(steps_of(form, tube), revision):
@@ -106,7 +106,7 @@ class WorklistPages:
             if done:
                 problem, form = f"the release. The smear was saved, but {problem}", FormData()
             return await self.show(request, {"problem": problem, "form": form}, 409 if stale else 422)
-        # The tube stays on screen, so that the next key never meets a patient whom nobody chose.
+        # The tube stays on screen, so that the next key cannot act on another patient.
         target = link("/worklist", queue=query.get("queue"), item=tube.id, done="-".join(done), last=tube.id)
         if not (tube.runs or tube.order):
             target = link("/worklist", find=text(form, "sample_id") or tube.sample_id, done=done[0])
@@ -141,7 +141,7 @@ class WorklistPages:
 def _listing(db: sqlite3.Connection, query: QueryParams) -> Context:
     """The list, and the tube beside it. With `closed`, an id opens none.
 
-    No tube opens that nobody chose: it would get the keys that follow a scan which the browser has dropped.
+    No tube opens by itself. If the browser dropped a scan, the keys after it would act on that tube.
     """
     queue = next((name for name in QUEUES if name == query.get("queue")), None)
     wanted, typed, closed = text(query, "item"), text(query, "find"), "closed" in query

@@ -38,7 +38,7 @@ class Job:
 class Fitted:
     candidate: Candidate
     # The active version that it was compared with.
-    rival: int | None
+    compared_with: int | None
     # The revision of the model's disputes that it was fitted under.
     disputes: int = 0
 
@@ -56,14 +56,14 @@ def refit(
     try:
         # The snapshot ends before the fit, since an open one keeps the write-ahead log from being reused.
         with snapshot(db):
-            rival, active = registry.active_version(db, name), None
-            if rival is not None:
+            compared_with, active = registry.active_version(db, name), None
+            if compared_with is not None:
                 with suppress(registry.DamagedModel):
-                    active = registry.artifact(db, name, rival)
+                    active = registry.artifact(db, name, compared_with)
             examples = learner.examples(State(SqliteStorage(db)), name)
             revision = disputes.revision(db, name)
         candidate = compute(partial(learner.refit, name, examples, active, seed), dask_scheduler)
-        return Fitted(candidate, rival, revision)
+        return Fitted(candidate, compared_with, revision)
     except ClusterUnavailable as error:
         return NotFitted("failed", str(error))
     except Disputed as error:

@@ -69,15 +69,15 @@ def finish(engine: Engine, name: str, fit: Fitted | NotFitted, now: float) -> tu
 
 def _register(engine: Engine, name: str, fit: Fitted, now: float) -> tuple[str, str]:
     db, candidate = engine.db, fit.candidate
-    if fit.rival != registry.active_version(db, name):
+    if fit.compared_with != registry.active_version(db, name):
         reason = "A person changed the active version during the refit, so the comparison no longer holds."
         candidate = replace(candidate, better=False, proposed=False, reason=reason)
     elif fit.disputes != disputes.revision(db, name):
         reason = "A person decided on its labels during the refit, so the fit no longer holds."
         candidate = replace(candidate, better=False, proposed=False, reason=reason)
-    elif fit.rival is not None:
+    elif fit.compared_with is not None:
         # The reason is read long after another version has become active.
-        reason = candidate.reason.replace("the active version", f"version {fit.rival}")
+        reason = candidate.reason.replace("the active version", f"version {fit.compared_with}")
         candidate = replace(candidate, reason=reason)
     in_shadow = candidate.better and learner_for(engine.pipelines, name).needs_approval
     asks = candidate.proposed or in_shadow

@@ -40,7 +40,7 @@ class Scheduler:
 
     async def run(self) -> None:
         engine = self._intake.engine
-        # A model that is found damaged gets one refit out of turn.
+        # A model that is found damaged is refitted once, without waiting until it is due.
         mended: set[tuple[str, int]] = set()
         while self._settings.enabled:
             damaged = set(engine.models.damaged) - mended

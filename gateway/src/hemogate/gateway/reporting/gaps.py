@@ -14,7 +14,7 @@ from hemogate.pipelines.specimens.record import BLOOD_COUNT
 _OF_COUNTS = ("volume", "turnaround", "corrections", "criticals", "smears", "rules")
 _OF_DIALYSIS = ("treatments", "alarms", "accuracy")
 _OF_ANALYZERS = ("controls", "levels", "stops")
-_SO = "Totals are lower limits, and rates and times are not given."
+_CONSEQUENCE = "Totals are lower limits, and rates and times are not given."
 
 
 class Gap(NamedTuple):
@@ -31,13 +31,14 @@ def counted(number: int, noun: str) -> str:
 def missing(db: sqlite3.Connection, period: Period, retention: RetentionSettings) -> Iterator[Gap]:
     kinds = thinning.kinds_between(db, period.since, period.until)
     if BLOOD_COUNT in kinds:
-        yield Gap(f"Retention has dropped blood counts of this period. {_SO}", _OF_COUNTS)
+        yield Gap(f"Retention has dropped blood counts of this period. {_CONSEQUENCE}", _OF_COUNTS)
     elif kinds - {thinning.DIALYSIS}:
         yield Gap(
-            f"Retention has dropped other tests of this period, with their criticals. {_SO}", ("criticals",)
+            f"Retention has dropped other tests of this period, with their criticals. {_CONSEQUENCE}",
+            ("criticals",),
         )
     if thinning.DIALYSIS in kinds:
-        yield Gap(f"Retention has dropped dialysis records of this period. {_SO}", _OF_DIALYSIS)
+        yield Gap(f"Retention has dropped dialysis records of this period. {_CONSEQUENCE}", _OF_DIALYSIS)
     if (old := reads.format_1(db)) and period.since <= old.until:
         yield from _under_format_1(period, old, retention)
 
@@ -54,12 +55,14 @@ def _under_format_1(period: Period, old: reads.Format1, retention: RetentionSett
         _OF_ANALYZERS,
     )
     if was_swept(BLOOD_COUNT):
-        yield Gap(f"Its retention may have dropped blood counts of this period. {_SO}", _OF_COUNTS)
+        yield Gap(f"Its retention may have dropped blood counts of this period. {_CONSEQUENCE}", _OF_COUNTS)
     elif any(map(was_swept, ("skin", "chemistry"))):
-        yield Gap(f"Its retention may have dropped other tests of this period. {_SO}", ("criticals",))
+        yield Gap(
+            f"Its retention may have dropped other tests of this period. {_CONSEQUENCE}", ("criticals",)
+        )
     if was_swept("spectrum") or was_swept("treatment"):
         yield Gap(
-            f"Once their frames had expired, it kept only the last of a line's treatments under one id. {_SO}",
+            f"Once their frames had expired, it kept only the last of a line's treatments under one id. {_CONSEQUENCE}",
             _OF_DIALYSIS,
         )
 

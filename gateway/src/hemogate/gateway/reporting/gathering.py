@@ -24,7 +24,7 @@ from hemogate.pipelines.specimens.record import Specimen
 # Each tube has a row in memory.
 MAX_TUBES = 4_000_000
 
-# Is told how many tubes have been read, and how many there are.
+# Called with how many tubes have been read, and how many there are.
 OnProgress = Callable[[int, int], None]
 
 
@@ -55,7 +55,7 @@ class ListedStop(Struct):
 
 
 class InForce(Struct):
-    """A stretch of time with the same settings. `validated_by` is None if nobody answers for their version."""
+    """A stretch of time with the same settings. `validated_by` is None if nobody has validated their version."""
 
     began_at: datetime
     ended_at: datetime | None

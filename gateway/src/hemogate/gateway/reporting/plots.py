@@ -15,7 +15,7 @@ _BLUE, _GREY, _AMBER, _RED = "#1f5fa8", "#b9c0c9", "#d98e04", "#b3261e"
 
 
 def plots_of(made: ReportWithRows, topic: str) -> list[Figure]:
-    """What is left of a thinned period would draw a false picture, so it has none."""
+    """A topic with missing records has no plot, which would mislead."""
     if topic not in _DRAWINGS or not (made.report.topics[topic].complete and len(made.rows[topic])):
         return []
     figure = Figure(figsize=(9, 2.5), layout="constrained")
@@ -50,7 +50,7 @@ def _stack(
     made: ReportWithRows, topic: str, axes: Axes, label: str, *layers: tuple[str, str, Floats]
 ) -> None:
     days = _by_day(made, topic, axes, label)
-    # One outline a layer, with a gap after each day, draws far sooner than a bar a day.
+    # One outline a layer, with a gap after each day, is drawn much faster than a bar a day.
     edges, below = np.stack([days - 0.4, days + 0.4], 1).ravel(), np.zeros(len(days))
     for name, color, heights in layers:
         top, bottom = (np.stack([each, 0 * each], 1).ravel()[:-1] for each in (below + heights, below))

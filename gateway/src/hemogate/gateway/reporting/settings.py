@@ -41,7 +41,7 @@ class ReportingSite(Section):
     retention: RetentionSettings
 
     def over(self, noted: str | None, said: Collection[str]) -> "ReportingSite":
-        """What is not `said` of the site, and no file or variable sets, is as the gateway noted it."""
+        """These settings, completed from what the gateway `noted`. `said` names the site's fields that were set."""
         if noted is None:
             return self
         own = self.model_dump(mode="json", exclude_unset=True)

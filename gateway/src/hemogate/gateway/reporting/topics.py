@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from hemogate.gateway.reporting.periods import Period
-from hemogate.gateway.reporting.values import Rows, Value, of_what_is_left
+from hemogate.gateway.reporting.values import Rows, Value, with_missing_records
 
 Values = dict[str, Value]
 
@@ -61,7 +61,7 @@ def evaluate(
 ) -> Findings:
     def values(some: Rows) -> Values:
         found = {figure.key: figure.compute(some) for figure in topic.figures}
-        return found if complete else {key: of_what_is_left(value) for key, value in found.items()}
+        return found if complete else {key: with_missing_records(value) for key, value in found.items()}
 
     by = {}
     for name in topic.by:

@@ -81,8 +81,11 @@ def deviation(numbers: Floats) -> Statistic:
     return Statistic(rounded(numbers.std(ddof=1)) if len(numbers) > 1 else None, len(numbers))
 
 
-def of_what_is_left(value: Value) -> Value:
-    """Retention spares the tubes with a smear or an open critical, so no rate of the rest would be true."""
+def with_missing_records(value: Value) -> Value:
+    """The value where records are missing: a lower limit of a total, and otherwise unknown.
+
+    Retention keeps the tubes with a smear or an open critical, so a rate of those that remain would be biased.
+    """
     if isinstance(value, Total):
         return Total(None, value.value)
     unknown: list[Any] = [None] * len(value.__struct_fields__)

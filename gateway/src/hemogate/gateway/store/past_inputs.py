@@ -1,4 +1,4 @@
-"""The stored inputs in their order of arrival, for a rehearsal. Each page is a short read of its own."""
+"""The stored inputs in their order of arrival, for a validation. Each page is a short read of its own."""
 
 import sqlite3
 from bisect import bisect_left

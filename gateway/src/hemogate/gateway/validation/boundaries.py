@@ -9,16 +9,16 @@ from typing import Any, Literal
 
 from hemogate.gateway.validation.expectations import (
     SIDES,
+    MadeUpCount,
+    MadeUpPatient,
     Population,
-    Probe,
     Side,
-    Who,
     critical_limit,
     is_past,
     populations,
     range_limit,
 )
-from hemogate.gateway.validation.rehearsal import Outcome, Rehearsal, Start
+from hemogate.gateway.validation.reevaluation import Outcome, Reevaluation, Start
 from hemogate.pipelines.analytes import ANALYTES
 from hemogate.pipelines.cbc.critical import CriticalRow
 from hemogate.pipelines.cbc.hindsight import Hindsight
@@ -39,7 +39,7 @@ class Case:
     """`expected` and `found` are `critical`, a rule's action, a mark, or `QUIET`."""
 
     point: str
-    probe: Probe
+    count: MadeUpCount
     expected: str
     # Set once it has run. A case whose earlier count was held, and so is no patient's history, keeps None.
     found: str | None = None
@@ -100,7 +100,11 @@ def of_critical_limits(cbc: CbcSettings) -> Iterator[Boundary]:
 
 def critical_boundary(name: str, side: Side, limit: float, group: Population) -> Boundary:
     cases = [
-        Case(f"{value:g}", Probe(who, {name: value}), "critical" if is_past(value, side, limit) else QUIET)
+        Case(
+            f"{value:g}",
+            MadeUpCount(who, {name: value}),
+            "critical" if is_past(value, side, limit) else QUIET,
+        )
         for value in around(limit, name)
         for who in group.members
     ]
@@ -111,7 +115,7 @@ def critical_boundary(name: str, side: Side, limit: float, group: Population) ->
 def of_ranges(cbc: CbcSettings) -> Iterator[Boundary]:
     critical = critical_subjects(cbc.critical_rows)
 
-    def mark(name: str, value: float, who: Who) -> str:
+    def mark(name: str, value: float, who: MadeUpPatient) -> str:
         for side in SIDES:
             if is_past(value, side, critical_limit(critical.get((name, side), ()), name, side, who)):
                 return 2 * side[0].upper()
@@ -124,7 +128,7 @@ def of_ranges(cbc: CbcSettings) -> Iterator[Boundary]:
                 value for limit in limits.values() if limit is not None for value in around(limit, name)
             ]
             cases = [
-                Case(f"{value:g}", Probe(who, {name: value}), mark(name, value, who))
+                Case(f"{value:g}", MadeUpCount(who, {name: value}), mark(name, value, who))
                 for value in dict.fromkeys(points)
                 for who in group.members
             ]
@@ -147,13 +151,13 @@ def run_cases(settings: PipelineSettings, boundaries: Sequence[Boundary]) -> Non
     cases = [(boundary, case) for boundary in boundaries for case in boundary.cases]
     items, last = [], set()
     for number, (_, case) in enumerate(cases):
-        if earlier := case.probe.earlier:
-            items.append(_input(f"{number}-earlier", number, earlier, case.probe.hours_since))
-        items.append(_input(f"{number}-case", number, case.probe, 0))
+        if earlier := case.count.earlier:
+            items.append(_input(f"{number}-earlier", number, earlier, case.count.hours_since))
+        items.append(_input(f"{number}-case", number, case.count, 0))
         last.add(items[-1].id)
     known = Hindsight({item.id for item in items}, last, stops={}, marks=True)
-    with closing(Rehearsal(settings, UTC, Start())) as rehearsal:
-        outcomes = {each.id: each for each in rehearsal.take(items, known)}
+    with closing(Reevaluation(settings, UTC, Start())) as reevaluation:
+        outcomes = {each.id: each for each in reevaluation.take(items, known)}
     for number, (boundary, case) in enumerate(cases):
         if (outcome := outcomes.get(f"{number}-case")) is None:
             case.found = case.decision = "refused"
@@ -161,21 +165,21 @@ def run_cases(settings: PipelineSettings, boundaries: Sequence[Boundary]) -> Non
             case.found, case.decision = _found(boundary, outcome), outcome.decision
 
 
-def _input(id: str, patient: int, probe: Probe, hours_ago: float) -> Input[Any]:
-    who, time = probe.who, _WHEN - timedelta(hours=hours_ago)
+def _input(id: str, patient: int, count: MadeUpCount, hours_ago: float) -> Input[Any]:
+    who, time = count.who, _WHEN - timedelta(hours=hours_ago)
     values: dict[str, float | str | None] = {
-        name: value if isinstance(value, str) else float(value) for name, value in probe.values.items()
+        name: value if isinstance(value, str) else float(value) for name, value in count.values.items()
     }
     cbc = Cbc(
         sample_id=f"case-{id}", patient_id=f"case-{patient}", measured_at=time, values=values,
-        age_years=who.age_years, sex=who.sex, ward=who.ward, alarms=[probe.alarm] if probe.alarm else None,
-        specimen_age_hours=probe.specimen_hours, differential="5-part" if probe.lacks_differential else None,
+        age_years=who.age_years, sex=who.sex, ward=who.ward, alarms=[count.alarm] if count.alarm else None,
+        specimen_age_hours=count.specimen_hours, differential="5-part" if count.lacks_differential else None,
     )  # fmt: skip
-    return Input(id, probe.analyzer, time.timestamp(), time.timestamp(), cbc)
+    return Input(id, count.analyzer, time.timestamp(), time.timestamp(), cbc)
 
 
 def _found(boundary: Boundary, outcome: Outcome) -> str:
-    """A flag counts only if the decision follows from it."""
+    """What the case found. A flag passes only if the count's decision is as strict as the flag asks."""
     if boundary.kind == "range":
         return (outcome.marks or {}).get(boundary.subject, QUIET)
     flags = [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from hemogate.gateway.validation.rehearsal import Outcome
+from hemogate.gateway.validation.reevaluation import Outcome
 from hemogate.gateway.validation.sources import Judged
 from hemogate.pipelines.flags import Flag
 from hemogate.pipelines.quality.analyzer_record import STOP_CODES

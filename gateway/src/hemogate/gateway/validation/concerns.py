@@ -11,9 +11,9 @@ from hemogate.gateway.validation import boundaries
 from hemogate.gateway.validation.boundaries import QUIET, STRICTNESS, Boundary, Case, limit_title, run_cases
 from hemogate.gateway.validation.expectations import (
     SIDES,
+    MadeUpCount,
+    MadeUpPatient,
     Population,
-    Probe,
-    Who,
     critical_limit,
     example_of,
     is_past,
@@ -28,8 +28,8 @@ from hemogate.pipelines.cbc.settings import CbcSettings
 from hemogate.pipelines.setting_lists import Difference, Listed, Value, differences, listed, written
 from hemogate.pipelines.settings import PipelineSettings
 
-# In order of gravity.
-FAILED, SLIP, OFF, LOOSER = range(4)
+# Severities, the most serious first.
+FAILED, LIKELY_TYPO, OFF, LOOSER = range(4)
 # A limit that moves by this factor is seldom a matter of clinical judgement.
 _FAR = 3
 _NAMED_GROUPS, _NAMED_CHANGES = 2, 3
@@ -49,14 +49,14 @@ _LOOSER_WHEN_SET = {
 
 
 class Concern(NamedTuple):
-    gravity: int
+    severity: int
     setting: str
     change: str
     why: str
 
 
 def concerns(current: PipelineSettings, proposed: PipelineSettings) -> list[Concern]:
-    """A slip that both have shows against the defaults."""
+    """The proposed settings are compared with the defaults too, which shows a typing error that both sets have."""
     changes, defaults = differences(listed(current), listed(proposed)), PipelineSettings()
     found = [*_of_limits(current.cbc, proposed.cbc), *_of_rules(current, proposed), *_of_others(changes)]
     found += [*_of_newborn_wards(current.cbc, proposed.cbc), *_firing_for_the_healthy(proposed)]
@@ -68,9 +68,9 @@ def concerns(current: PipelineSettings, proposed: PipelineSettings) -> list[Conc
     found += [
         each._replace(change=f"default {each.change}")
         for each in by_default
-        if each.gravity == SLIP and each.setting.partition(",")[0] not in known
+        if each.severity == LIKELY_TYPO and each.setting.partition(",")[0] not in known
     ]
-    return sorted(found, key=lambda each: each.gravity)
+    return sorted(found, key=lambda each: each.severity)
 
 
 def not_in_force(version: int, in_force: Listed, proposed: PipelineSettings) -> list[Concern]:
@@ -83,10 +83,10 @@ def not_in_force(version: int, in_force: Listed, proposed: PipelineSettings) -> 
     why = "The rates here do not compare with it. Give --against its settings, with its own rules and ranges files"
     if named:
         why += f". From it, the proposed settings change {'; '.join(named)}{' and more' * (len(changes) > len(named))}"
-    return [Concern(SLIP, "Current settings", f"the gateway runs version {version}", why)]
+    return [Concern(LIKELY_TYPO, "Current settings", f"the gateway runs version {version}", why)]
 
 
-def _slip(before: float | None, after: float | None, analyte: str | None) -> str | None:
+def _likely_typo(before: float | None, after: float | None, analyte: str | None) -> str | None:
     if not before or not after or min(before, after) < 0:
         return None
     ratio = max(before / after, after / before)
@@ -102,7 +102,9 @@ def _change(before: Value | None, after: Value | None) -> str:
 
 
 def _moved(
-    groups: Sequence[Population], old: Callable[[Who], float | None], new: Callable[[Who], float | None]
+    groups: Sequence[Population],
+    old: Callable[[MadeUpPatient], float | None],
+    new: Callable[[MadeUpPatient], float | None],
 ) -> Iterator[tuple[str, float | None, float | None]]:
     """Each change of a limit, with the groups for which it holds."""
     labels: dict[tuple[float | None, float | None], list[str]] = {}
@@ -123,31 +125,31 @@ def _of_limits(old: CbcSettings, new: CbcSettings) -> Iterator[Concern]:
         limits = (partial(critical_limit, each.critical_rows, name, side) for each in (old, new))
         for whom, before, after in _moved(populations(rows), *limits):
             setting, why = f"{limit_title('critical', name, side)}, {whom}", []
-            if slip := _slip(before, after, name):
-                why.append(slip)
+            if typo := _likely_typo(before, after, name):
+                why.append(typo)
             if before is not None and after is None:
                 why.append("No such value would be called")
             elif before is not None and after is not None and is_past(after, side, before):
                 low, high = sorted((before, after))
                 why.append(f"{ANALYTES[name].label} between {low:g} and {high:g} would no longer be called")
             if why:
-                gravity = SLIP if slip else OFF if after in (None, 0) else LOOSER
-                yield Concern(gravity, setting, _change(before, after), ". ".join(why))
+                severity = LIKELY_TYPO if typo else OFF if after in (None, 0) else LOOSER
+                yield Concern(severity, setting, _change(before, after), ". ".join(why))
     for name, side in ((name, side) for name in old.ranges | new.ranges for side in SIDES):
         limits = (partial(range_limit, each.ranges, name, side) for each in (old, new))
         moved = _moved(boundaries.range_populations(name, old, new), *limits)
-        # The least counts of the rarer cells differ severalfold between honest ranges.
+        # The lower limits of the rarer cells differ severalfold between published ranges.
         is_tiny = side == "low" and any((row.low or 0) < 1 for row in packaged_ranges().get(name, ()))
-        slips = [
+        typos = [
             (whom, before, after, text)
             for whom, before, after in moved
-            if (text := _slip(before, after, name))
+            if (text := _likely_typo(before, after, name))
         ]
-        for whom, before, after, slip in [] if is_tiny else slips[:1]:
+        for whom, before, after, typo in [] if is_tiny else typos[:1]:
             setting = (
-                f"{limit_title('range', name, side)}, {whom}{', and in other groups' * (len(slips) > 1)}"
+                f"{limit_title('range', name, side)}, {whom}{', and in other groups' * (len(typos) > 1)}"
             )
-            yield Concern(SLIP, setting, _change(before, after), slip)
+            yield Concern(LIKELY_TYPO, setting, _change(before, after), typo)
 
 
 def _of_newborn_wards(old: CbcSettings, new: CbcSettings) -> Iterator[Concern]:
@@ -157,16 +159,19 @@ def _of_newborn_wards(old: CbcSettings, new: CbcSettings) -> Iterator[Concern]:
 
 
 def _firing_for_the_healthy(proposed: PipelineSettings) -> Iterator[Concern]:
-    """A new rule has no earlier number against which a slip would show."""
+    """A new rule has no earlier number to be compared with, so it is tried on a healthy count."""
     rules = [
-        Boundary("rule", id, "", "", [Case("", Probe(Who(), HEALTHY), QUIET)])
+        Boundary("rule", id, "", "", [Case("", MadeUpCount(MadeUpPatient(), HEALTHY), QUIET)])
         for id in proposed.cbc.rules.rule
     ]
     run_cases(proposed, rules)
     for rule in rules:
         if rule.cases[0].found in ("review", "hold"):
             yield Concern(
-                SLIP, f"Rule {rule.subject}", "fires for a healthy adult", "Check its digits and its unit"
+                LIKELY_TYPO,
+                f"Rule {rule.subject}",
+                "fires for a healthy adult",
+                "Check its digits and its unit",
             )
 
 
@@ -223,6 +228,6 @@ def _of_others(changes: list[Difference]) -> Iterator[Concern]:
             isinstance(before, float | int)
             and isinstance(after, float | int)
             and not _BY_PATIENT.match(name)
-            and (slip := _slip(before, after, None if name.endswith("percent") else analyte))
+            and (typo := _likely_typo(before, after, None if name.endswith("percent") else analyte))
         ):
-            yield Concern(SLIP, name, change, slip)
+            yield Concern(LIKELY_TYPO, name, change, typo)

@@ -28,30 +28,30 @@ _MOMENT_YEARS = 0.0001
 _OTHER_WARD = "elsewhere"
 
 
-class Who(NamedTuple):
+class MadeUpPatient(NamedTuple):
     age_years: float = _ADULT_YEARS
     sex: str = "F"
     ward: str | None = None
 
 
 class Population(NamedTuple):
-    """Patients whom some rows do not tell apart: the youngest and the oldest of them."""
+    """A group of patients who have the same limits. `members` are its youngest and its oldest."""
 
     label: str
-    members: tuple[Who, ...]
+    members: tuple[MadeUpPatient, ...]
 
 
 @dataclass(frozen=True)
-class Probe:
+class MadeUpCount:
     """A made-up count, and the same patient's count `hours_since` before it."""
 
-    who: Who
+    who: MadeUpPatient
     values: Mapping[str, float | str] = field(default_factory=dict)
     alarm: str | None = None
     analyzer: str = "any analyzer"
     specimen_hours: float | None = None
     lacks_differential: bool = False
-    earlier: "Probe | None" = None
+    earlier: "MadeUpCount | None" = None
     hours_since: float = 0
 
 
@@ -74,7 +74,7 @@ def populations(rows: Sequence[Group], other_wards: Iterable[str] = ()) -> list[
     return [
         Population(
             ", ".join(filter(None, (band, sexed, placed))) or "everybody",
-            tuple(Who(age, sex, ward) for age in ages),
+            tuple(MadeUpPatient(age, sex, ward) for age in ages),
         )
         for (placed, ward), (band, ages), (sexed, sex) in product(wards, bands, sexes)
     ]
@@ -89,7 +89,7 @@ def _is_named(name: str | None, patterns: Iterable[str]) -> bool:
     )
 
 
-def is_for(row: Group, who: Who) -> bool:
+def is_for(row: Group, who: MadeUpPatient) -> bool:
     return (
         (row.age_from or 0) <= who.age_years < (row.age_below or inf)
         and row.sex in (None, who.sex)
@@ -97,7 +97,7 @@ def is_for(row: Group, who: Who) -> bool:
     )
 
 
-def critical_limit(rows: Sequence[CriticalRow], name: str, side: Side, who: Who) -> float | None:
+def critical_limit(rows: Sequence[CriticalRow], name: str, side: Side, who: MadeUpPatient) -> float | None:
     """The last row counts, but only one with `age_below` loosens what such a row has set."""
     limit = of_the_young = None
     for row in rows:
@@ -109,7 +109,7 @@ def critical_limit(rows: Sequence[CriticalRow], name: str, side: Side, who: Who)
     return limit
 
 
-def range_limit(site: RangeTable, name: str, side: Side, who: Who) -> float | None:
+def range_limit(site: RangeTable, name: str, side: Side, who: MadeUpPatient) -> float | None:
     """The last row counts. A site's row that names no age leaves an infant's packaged range alone."""
     packaged = packaged_ranges().get(name, [])
     spares_infant = packaged and who.age_years < 1
@@ -126,22 +126,22 @@ def allowed_change(book: Rulebook, name: str, earlier: float) -> float:
     return max(book.delta[name].floor, book.delta[name].percent * earlier / 100)
 
 
-def meets(book: Rulebook, when: Condition, probe: Probe) -> bool:
-    name, hours = when.analyte or "", probe.specimen_hours or 0
-    numbers = {key: value for key, value in probe.values.items() if isinstance(value, float | int)}
-    value, before = numbers.get(name), probe.earlier.values.get(name) if probe.earlier else None
-    is_recalled = probe.hours_since <= 24 * book.look_back_days
+def meets(book: Rulebook, when: Condition, count: MadeUpCount) -> bool:
+    name, hours = when.analyte or "", count.specimen_hours or 0
+    numbers = {key: value for key, value in count.values.items() if isinstance(value, float | int)}
+    value, before = numbers.get(name), count.earlier.values.get(name) if count.earlier else None
+    is_recalled = count.hours_since <= 24 * book.look_back_days
     previous = before if is_recalled and isinstance(before, float | int) else None
     change = 0.0
     if name in book.delta and value is not None and isinstance(before, float | int):
         is_failed = round(abs(value - before) - allowed_change(book, name, before), 6) > 0
-        change = value - before if is_failed and probe.hours_since <= book.delta_hours else 0
-    is_confirmed = is_recalled and probe.earlier is not None and _is_alarm_reviewed(book, when, probe.earlier)
+        change = value - before if is_failed and count.hours_since <= book.delta_hours else 0
+    is_confirmed = is_recalled and count.earlier is not None and _is_alarm_reviewed(book, when, count.earlier)
     return all(
         (
-            is_for(when, probe.who),
-            not _is_named(probe.who.ward, when.not_ward),
-            not when.analyzer or _is_named(probe.analyzer, when.analyzer),
+            is_for(when, count.who),
+            not _is_named(count.who.ward, when.not_ward),
+            not when.analyzer or _is_named(count.analyzer, when.analyzer),
             when.specimen in (None, "old" if hours >= 24 else "fresh"),
             when.specimen_hours_above is None or hours > when.specimen_hours_above,
             when.below is None or (value is not None and value < when.below),
@@ -154,15 +154,15 @@ def meets(book: Rulebook, when: Condition, probe: Probe) -> bool:
             when.fall_above is None
             or (previous is not None and value is not None and round(previous - value, 6) > when.fall_above),
             {None: True, "failed": change != 0, "up": change > 0, "not_up": change <= 0}[when.delta],
-            when.state not in SENT_FOR or probe.values.get(name) == SENT_FOR[when.state],
-            when.state != "incomplete_differential" or probe.lacks_differential,
-            not when.alarm or bool(probe.alarm and book.alarms[when.alarm].search(probe.alarm)),
+            when.state not in SENT_FOR or count.values.get(name) == SENT_FOR[when.state],
+            when.state != "incomplete_differential" or count.lacks_differential,
+            not when.alarm or bool(count.alarm and book.alarms[when.alarm].search(count.alarm)),
             when.confirmed in (None, is_confirmed),
         )
     )
 
 
-def _is_alarm_reviewed(book: Rulebook, when: Condition, earlier: Probe) -> bool:
+def _is_alarm_reviewed(book: Rulebook, when: Condition, earlier: MadeUpCount) -> bool:
     return any(
         other.alarm and other.alarm == when.alarm and rule.action != "off" and meets(book, other, earlier)
         for rule in (book.rule.values() if when.confirmed is not None else ())

@@ -1,4 +1,4 @@
-"""A rehearsal's state and tubes. It offers the store's reads without its indexes, journal and outboxes."""
+"""A re-evaluation's state and tubes. It answers the same reads as the store, and has no journal or outbox."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
@@ -45,14 +45,14 @@ class Memory:
         return [Earlier(item, {}) for item in found if start <= item.at <= end]
 
     def moments(self, kind: str, ref: str, at: float, within: float, limit: int) -> list[Moment]:
-        """Only dialysis references look for these, and a rehearsal has none."""
+        """Only dialysis references look for these, and a re-evaluation has none."""
         return []
 
     def first_of(self, kind: type[M], ref: str, moment: Moment) -> None:
         return None
 
     def write(self, state: State, gone: Container[str | None]) -> None:
-        """`gone` are the patients of whom no later input speaks."""
+        """`gone` are the patients whom no later input names."""
         for (table, key), change in state.changes.items():
             if change.value is None or (change.subject in gone and table in _OF_PATIENT):
                 self.rows[table].pop(key, None)

@@ -15,7 +15,7 @@ Rows = list[dict[str, Any]]
 # What fits on the first printed page. The rest follows on the next.
 _FIRST_CONCERNS, _FIRST_FAILURES, _FIRST_DIFFERENCES = 5, 3, 6
 MAX_TUBES = 500
-# Of the share of counts that are released.
+# A change this large in the share of released counts is pointed out.
 _FAR_SHIFT = 0.1
 _SAME = "None, so no change was tested. If you made one in a rules or ranges file, both settings may name that file."
 _TITLES: dict[Kind, str] = {"critical": "critical limits", "rule": "rules", "range": "reference ranges"}
@@ -46,11 +46,11 @@ def as_json(found: Validation, zone: tzinfo | None) -> dict[str, Any]:
         "differences": [{"setting": name, "current": was, "proposed": now} for name, was, now in found.differences],
         "changes": [_change_json(each, zone) for each in compared.changed],
         "other_criticals": [_change_json(each, zone) for each in compared.other_criticals],
-        "never_fire": [{"what": each.what, "why": each.why} for each in found.idle],
+        "never_fire": [{"what": each.what, "why": each.why} for each in found.never_fire],
         "boundary_cases": [
             {
                 "kind": each.kind, "limit": each.title, "group": each.group, "case": case.point,
-                "age_years": case.probe.who.age_years, "expected": case.expected, "found": case.found,
+                "age_years": case.count.who.age_years, "expected": case.expected, "found": case.found,
                 "decision": case.decision or None,
             }
             for each in found.boundaries
@@ -95,8 +95,8 @@ def summary(found: Validation) -> list[Part]:
     """The first page, which the terminal shows too."""
     parts, compared, failures, concerns = [], found.comparison, found.failures, found.concerns
     if concerns:
-        is_grave = concerns[0].gravity < LOOSER
-        title = "Check these settings before signing" if is_grave else "These settings are less strict"
+        is_serious = concerns[0].severity < LOOSER
+        title = "Check these settings before signing" if is_serious else "These settings are less strict"
         rows = _concern_rows(concerns[:_FIRST_CONCERNS])
         parts.append(Part(title, _rest(len(concerns), _FIRST_CONCERNS), rows, level="warning"))
     if failures:
@@ -115,7 +115,7 @@ def summary(found: Validation) -> list[Part]:
         text += " No critical limit or rule was found to be less strict." * bool(
             found.differences and not concerns
         )
-        if off := [each.what for each in found.idle if not each.is_doubtful]:
+        if off := [each.what for each in found.never_fire if not each.is_doubtful]:
             text += f" Switched off or not tried: {'; '.join(off[:_FIRST_CONCERNS])}"
             text += " and others." if len(off) > _FIRST_CONCERNS else "."
         is_good = bool(found.differences and not parts)
@@ -144,7 +144,7 @@ def _losses(found: Validation) -> Iterator[str]:
     if found.unread:
         yield f"{_some(found.unread, 'row')} could not be read, and played no part."
     if 20 * (stopped := compared.totals(1)["held_by_stops"]) > compared.results:
-        yield f"A stopped analyzer holds {_some(stopped, 'count')}, which hides what the rules make of them."
+        yield f"A stopped analyzer holds {_some(stopped, 'count')}, so the effect of the rules on them cannot be seen."
 
 
 def _rates(compared: Comparison) -> Part:
@@ -207,10 +207,11 @@ def details(found: Validation, zone: tzinfo | None) -> list[Part]:
     if rows := _cause_rows(compared):
         text = "Reviews that nothing else asked for. Only a smear that was read can show what such a review finds."
         parts.append(Part("Rules that alone cause reviews", [text], rows))
-    if found.idle:
+    if found.never_fire:
         parts.append(
             Part(
-                "Rules and limits that never fire", rows=[{"Which": x.what, "Why": x.why} for x in found.idle]
+                "Rules and limits that never fire",
+                rows=[{"Which": x.what, "Why": x.why} for x in found.never_fire],
             )
         )
     if found.site_cases:
@@ -248,7 +249,7 @@ def _tubes(title: str, changes: list[Changed], zone: tzinfo | None) -> Part:
         }
         for each in changes[:MAX_TUBES]
     ]
-    text = f"These are the first {MAX_TUBES:,} of {len(changes):,}, the gravest first. --json lists them all."
+    text = f"These are the first {MAX_TUBES:,} of {len(changes):,}, the most serious first. --json lists them all."
     return Part(title, [text] * (len(changes) > MAX_TUBES), rows)
 
 

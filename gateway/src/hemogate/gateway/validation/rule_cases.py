@@ -18,9 +18,9 @@ from hemogate.gateway.validation.boundaries import (
 )
 from hemogate.gateway.validation.expectations import (
     SENT_FOR,
+    MadeUpCount,
+    MadeUpPatient,
     Population,
-    Probe,
-    Who,
     allowed_change,
     critical_limit,
     example_of,
@@ -40,10 +40,10 @@ _TYPICAL = {
     "plt": 250.0, "mpv": 10.0,
 }  # fmt: skip
 HEALTHY = _TYPICAL | {"neut_pct": 58.0, "lymph_pct": 31.0, "mono_pct": 7.5, "eo_pct": 3.0, "baso_pct": 0.5}
-_Points = list[tuple[str, Probe]]
+_Points = list[tuple[str, MadeUpCount]]
 
 
-class Idle(NamedTuple):
+class NeverFires(NamedTuple):
     """A rule, a condition or a limit that no count sets off, or for which no case could be made."""
 
     what: str
@@ -52,27 +52,27 @@ class Idle(NamedTuple):
     is_doubtful: bool = True
 
 
-def of_rules(book: Rulebook) -> tuple[list[Boundary], list[Idle]]:
+def of_rules(book: Rulebook) -> tuple[list[Boundary], list[NeverFires]]:
     boundaries: list[Boundary] = []
-    idle = []
+    never_fire = []
     for id, rule in book.rule.items():
         if rule.action == "off":
-            idle.append(Idle(f"Rule {id}", "It is switched off", is_doubtful=False))
+            never_fire.append(NeverFires(f"Rule {id}", "It is switched off", is_doubtful=False))
             continue
         for when in rule.when:
             title = f"Rule {id}: {condition_in_words(when)}"
             groups = populations([when], when.not_ward)
             if when.alarm and _words_for(book, when.alarm) is None:
                 why = "No case could be made from its alarm's pattern. Add one of your own"
-                idle.append(Idle(title, why, is_doubtful=False))
+                never_fire.append(NeverFires(title, why, is_doubtful=False))
             elif base := next(filter(None, (_firing(book, when, each.members[0]) for each in groups)), None):
                 boundaries += (each for group in groups for each in _in_group(book, id, when, base, group))
             else:
-                idle.append(Idle(title, "It can never fire: no possible count meets all of it"))
-    return boundaries, idle
+                never_fire.append(NeverFires(title, "It can never fire: no possible count meets all of it"))
+    return boundaries, never_fire
 
 
-def idle_limits(cbc: CbcSettings) -> Iterator[Idle]:
+def limits_that_never_fire(cbc: CbcSettings) -> Iterator[NeverFires]:
     """A site's critical limits that apply to nobody, and limits that no value can pass."""
     for (name, side), rows in critical_subjects(cbc.critical_rows).items():
         people = [group.members[0] for group in populations(rows)]
@@ -82,9 +82,9 @@ def idle_limits(cbc: CbcSettings) -> Iterator[Idle]:
             limit = getattr(row, side)[name]
             title = f"{limit_title('critical', name, side)} {limit:g}, {group_in_words(row) or 'everybody'}"
             if limit in in_force and not is_past(extreme, side, limit):
-                yield Idle(title, "It can never fire: no possible value is past it")
+                yield NeverFires(title, "It can never fire: no possible value is past it")
             elif limit not in in_force and any(row is own for own in cbc.critical):
-                yield Idle(title, "It never applies: other rows take its place for all of its patients")
+                yield NeverFires(title, "It never applies: other rows take its place for all of its patients")
 
 
 def _words_for(book: Rulebook, alarm: str) -> str | None:
@@ -93,14 +93,14 @@ def _words_for(book: Rulebook, alarm: str) -> str | None:
     return next((words for words in (alarm.lower(), *spelled) if pattern.search(words)), None)
 
 
-def _firing(book: Rulebook, when: Condition, who: Who) -> Probe | None:
+def _firing(book: Rulebook, when: Condition, who: MadeUpPatient) -> MadeUpCount | None:
     """A count that only just meets the condition. Every limit that it names is among the values tried."""
     others = {name: round(limit - step_at(limit), 6) for name, limit in when.with_below.items()}
     others |= when.with_at_least
     if not all(is_possible(name, value) for name, value in others.items()):
         return None
     hours = None if when.specimen_hours_above is None else when.specimen_hours_above + 0.1
-    plain = Probe(
+    plain = MadeUpCount(
         who, others, when.alarm and _words_for(book, when.alarm),
         specimen_hours=max(hours or 0, 24) if when.specimen == "old" else hours,
         lacks_differential=when.state == "incomplete_differential",
@@ -109,13 +109,13 @@ def _firing(book: Rulebook, when: Condition, who: Who) -> Probe | None:
     plain = replace(plain, analyzer=example_of(when.analyzer[0])) if when.analyzer else plain
     name = when.analyte or ("wbc" if not others else next(iter(others)))
     for value, before in _values_to_try(book, when, name, others.get(name)):
-        probe = replace(plain, values={**others, name: value})
+        count = replace(plain, values={**others, name: value})
         if before is not None:
-            probe = replace(
-                probe, earlier=Probe(who, {name: before}, plain.alarm if when.confirmed else None)
+            count = replace(
+                count, earlier=MadeUpCount(who, {name: before}, plain.alarm if when.confirmed else None)
             )
-        if meets(book, when, probe):
-            return probe
+        if meets(book, when, count):
+            return count
     return None
 
 
@@ -140,22 +140,24 @@ def _values_to_try(
         yield from ((value, round(before, 6)) for before in earlier if is_possible(name, before))
 
 
-def _in_group(book: Rulebook, id: str, when: Condition, base: Probe, group: Population) -> Iterator[Boundary]:
+def _in_group(
+    book: Rulebook, id: str, when: Condition, base: MadeUpCount, group: Population
+) -> Iterator[Boundary]:
     rule, title = book.rule[id], f"Rule {id}: {condition_in_words(when)}"
 
-    def fires(probe: Probe) -> bool:
-        return any(meets(book, each, probe) for each in rule.when)
+    def fires(count: MadeUpCount) -> bool:
+        return any(meets(book, each, count) for each in rule.when)
 
     is_included = meets(book, when, _of(base, group.members[0]))
     for points in (is_included and list(_variations(book, when, base))) or [[(_described(base), base)]]:
-        probes = [(point, _of(probe, who)) for point, probe in points for who in group.members]
+        counts = [(point, _of(count, who)) for point, count in points for who in group.members]
         cases = [
-            Case(point, probe, rule.action if fires(probe) else QUIET)
-            for point, probe in probes
+            Case(point, count, rule.action if fires(count) else QUIET)
+            for point, count in counts
             # Whether a first-time rule fires again is not a matter of this limit.
-            if not (rule.first and probe.earlier and fires(probe.earlier))
+            if not (rule.first and count.earlier and fires(count.earlier))
             # Another condition of the rule has cases of its own.
-            if is_included or not fires(probe)
+            if is_included or not fires(count)
         ]
         if cases:
             yield Boundary(
@@ -163,26 +165,26 @@ def _in_group(book: Rulebook, id: str, when: Condition, base: Probe, group: Popu
             )
 
 
-def _of(probe: Probe, who: Who) -> Probe:
-    return replace(probe, who=who, earlier=probe.earlier and replace(probe.earlier, who=who))
+def _of(count: MadeUpCount, who: MadeUpPatient) -> MadeUpCount:
+    return replace(count, who=who, earlier=count.earlier and replace(count.earlier, who=who))
 
 
-def _described(probe: Probe, *names: str) -> str:
-    words = [f"alarm {probe.alarm}"] * bool(probe.alarm) + ["no differential"] * probe.lacks_differential
-    for name in names or probe.values:
-        value, before = probe.values[name], probe.earlier and probe.earlier.values.get(name)
+def _described(count: MadeUpCount, *names: str) -> str:
+    words = [f"alarm {count.alarm}"] * bool(count.alarm) + ["no differential"] * count.lacks_differential
+    for name in names or count.values:
+        value, before = count.values[name], count.earlier and count.earlier.values.get(name)
         text = f"{ANALYTES[name].label} {value if isinstance(value, str) else format(value, 'g')}"
         words.append(text if before is None else f"{text} after {before:g}")
     return ", ".join(words)
 
 
-def _variations(book: Rulebook, when: Condition, base: Probe) -> Iterator[_Points]:
+def _variations(book: Rulebook, when: Condition, base: MadeUpCount) -> Iterator[_Points]:
     """For each number that the condition depends on, the count with that one below, at and above its limit."""
     name = when.analyte or ""
 
     def with_values(name: str, limit: float) -> _Points:
-        probes = (replace(base, values={**base.values, name: value}) for value in around(limit, name))
-        return [(_described(probe, name), probe) for probe in probes]
+        counts = (replace(base, values={**base.values, name: value}) for value in around(limit, name))
+        return [(_described(count, name), count) for count in counts]
 
     if when.limit is not None:
         yield with_values(name, when.limit)
@@ -192,20 +194,20 @@ def _variations(book: Rulebook, when: Condition, base: Probe) -> Iterator[_Point
         if hours is not None:
             yield [(f"drawn {each:g} h before", replace(base, specimen_hours=each)) for each in around(hours)]
     if when.analyzer:
-        devices = [*map(example_of, when.analyzer), Probe.analyzer]
+        devices = [*map(example_of, when.analyzer), MadeUpCount.analyzer]
         yield [(f"on {each}", replace(base, analyzer=each)) for each in devices]
     if not ((earlier := base.earlier) and name and isinstance(value := base.values[name], float)):
         return
     for previous in (when.previous_below, when.previous_above, when.fall_above and value + when.fall_above):
         befores = [] if previous is None else around(previous, name)
-        if probes := [replace(base, earlier=replace(earlier, values={name: each})) for each in befores]:
-            yield [(_described(probe, name), probe) for probe in probes]
+        if counts := [replace(base, earlier=replace(earlier, values={name: each})) for each in befores]:
+            yield [(_described(count, name), count) for count in counts]
     if when.delta and when.limit is None:
         before = _TYPICAL[name]
         for sign in (1, -1) if when.delta == "failed" else (1,):
             values = around(max(0, before + sign * allowed_change(book, name, before)), name)
             steady = replace(base, earlier=replace(earlier, values={name: before}))
-            probes = [replace(steady, values={**base.values, name: each}) for each in values]
-            yield [(_described(probe, name), probe) for probe in probes]
+            counts = [replace(steady, values={**base.values, name: each}) for each in values]
+            yield [(_described(count, name), count) for count in counts]
     if when.delta == "failed":
         yield [(f"{each:g} h later", replace(base, hours_since=each)) for each in around(book.delta_hours)]

@@ -17,7 +17,7 @@ from hemogate.gateway.files.reader import read_deliveries, read_table
 from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.intake.reader import Reader
 from hemogate.gateway.settings import Settings
-from hemogate.gateway.validation.rehearsal import Outcome, Rehearsal, Start
+from hemogate.gateway.validation.reevaluation import Outcome, Reevaluation, Start
 from hemogate.pipelines.cbc.messages import Cbc
 from hemogate.pipelines.messages import UnusableInput
 
@@ -65,8 +65,10 @@ def run_site_cases(file: Path, options: ReadOptions, settings: Settings, start: 
     """A row with no expectation is only history, such as an earlier count. One that cannot be read is an error."""
     deliveries, expectations = _read(file, options, settings)
     cases, items, remaining = {}, {}, iter(expectations)
-    with closing(Rehearsal(settings, settings.site.timezone, start._replace(simulated=None))) as rehearsal:
-        for batch in read_batches(deliveries, Reader(rehearsal.kinds, settings.site.timezone)):
+    with closing(
+        Reevaluation(settings, settings.site.timezone, start._replace(simulated=None))
+    ) as reevaluation:
+        for batch in read_batches(deliveries, Reader(reevaluation.kinds, settings.site.timezone)):
             for entry, line in batch:
                 where = f"{file.name}: line {line}" if line else file.name
                 if entry.input is None:
@@ -78,7 +80,7 @@ def run_site_cases(file: Path, options: ReadOptions, settings: Settings, start: 
                 items[entry.id] = entry.input
                 if entry.kind == Cbc.kind and (case := _case(next(remaining), line, where)):
                     cases[entry.id] = case
-        for outcome in rehearsal.take(items.values()):
+        for outcome in reevaluation.take(items.values()):
             if outcome.id in cases:
                 cases[outcome.id].outcome = outcome
     if not cases:

@@ -1,4 +1,4 @@
-"""A file's or a store's inputs as pages, and their way back to messages in the process that judges them."""
+"""A file's or a store's inputs as pages, and how the process that judges them reads a page."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,9 +12,9 @@ from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.intake.reader import Reader
 from hemogate.gateway.settings import Settings
 from hemogate.gateway.store import past_inputs
-from hemogate.gateway.validation.rehearsal import Outcome, Rehearsal, Start
-from hemogate.gateway.validation.second_opinion import WithSecondOpinion
-from hemogate.gateway.validation.strands import ACTIONS
+from hemogate.gateway.validation.comparing_judge import ComparingJudge
+from hemogate.gateway.validation.linked_groups import ACTIONS
+from hemogate.gateway.validation.reevaluation import Outcome, Reevaluation, Start
 from hemogate.pipelines.cbc.hindsight import Hindsight
 from hemogate.pipelines.cbc.messages import Cbc
 from hemogate.pipelines.flags import Flag
@@ -57,8 +57,8 @@ class Judged(Struct, array_like=True):
     # The ids of the counts that had come before, and why some inputs were not taken.
     repeats: list[str]
     problems: list[str]
-    # The tubes of which the other settings would have said something else.
-    disputed: set[str] = set()
+    # The tubes that the other settings would have treated differently.
+    differing: set[str] = set()
 
 
 def file_pages(deliveries: Iterable[Delivery]) -> Iterator[FilePage]:
@@ -68,36 +68,36 @@ def file_pages(deliveries: Iterable[Delivery]) -> Iterator[FilePage]:
 
 
 class PageJudge:
-    """Takes pages to a rehearsal of one set of settings, with a second opinion from any `other`."""
+    """Re-evaluates pages under one set of settings, and compares with `other` if that is given."""
 
     def __init__(self, settings: Settings, start: Start, other: Settings | None = None) -> None:
-        self._second = WithSecondOpinion(settings.cbc, other.cbc) if other else None
-        self.rehearsal = Rehearsal(settings, settings.site.timezone, start, self._second)
-        self._reader = Reader(self.rehearsal.kinds, settings.site.timezone)
+        self._comparing = ComparingJudge(settings.cbc, other.cbc) if other else None
+        self.reevaluation = Reevaluation(settings, settings.site.timezone, start, self._comparing)
+        self._reader = Reader(self.reevaluation.kinds, settings.site.timezone)
         self._decoders = {kind.kind: json.Decoder(kind).decode for kind in (Cbc, OrderMessage)}
         self._seen: set[str] = set()
 
     def judge(self, page: Page) -> Judged:
         judged, lines = Judged([], [], []), dict[str, int | None]()
         if isinstance(page, FilePage):
-            judged.outcomes = self.rehearsal.take(self._from_file(page, judged, lines))
+            judged.outcomes = self.reevaluation.take(self._from_file(page, judged, lines))
         else:
             self._judge_stored(page, judged)
-        for item, reason in self.rehearsal.refused:
-            # A person's action that these settings leave no room for is no fault.
+        for item, reason in self.reevaluation.refused:
+            # It is no fault if these settings refuse what a person once did.
             if isinstance(page, FilePage) or item.message.role == "measurement":
                 judged.problems.append(_at_line(lines.get(item.id), reason))
-        self.rehearsal.refused.clear()
+        self.reevaluation.refused.clear()
         return judged
 
     def _judge_stored(self, page: StoredPage, judged: Judged) -> None:
         items = list(self._from_store(page, judged))
-        if second := self._second:
-            both, second.disputed = set(page.judged_by_both), judged.disputed
-            second.spared = {item.message.ref for item in items if item.id in both}
-        self.rehearsal.assume_smears(page.has_smears)
+        if comparing := self._comparing:
+            both, comparing.differing = set(page.judged_by_both), judged.differing
+            comparing.not_compared = {item.message.ref for item in items if item.id in both}
+        self.reevaluation.assume_smears(page.has_smears)
         known = Hindsight(set(page.last_of_tube), set(page.last_of_patient), page.stops, page.suspect)
-        judged.outcomes = self.rehearsal.take(items, known)
+        judged.outcomes = self.reevaluation.take(items, known)
 
     def _from_file(
         self, page: FilePage, judged: Judged, lines: dict[str, int | None]
@@ -124,7 +124,7 @@ class PageJudge:
 
     def _message(self, kind: str, payload: bytes, specimen: str | None, is_format_1: bool) -> Message:
         if kind in self._decoders and not is_format_1 and payload.isascii() and b"\\u" not in payload:
-            # Such a message has no id to respell.
+            # A plain ASCII message has no id that needs normalising.
             with suppress(MsgspecError):
                 message: Message = self._decoders[kind](payload)
                 return message

@@ -1,7 +1,7 @@
 """The stored counts under both settings, with as little as possible judged twice.
 
-Where the settings differ only in rules and limits, each process takes half of the strands, and asks the other's
-limits at every step. A second round gives the other process the strands in which the two disagreed.
+Where the settings differ only in rules and limits, each process takes half of the linked groups, and checks each count
+against both sets of limits. In a second round, the other process runs the groups in which the two disagreed.
 """
 
 import sqlite3
@@ -12,10 +12,10 @@ from msgspec import Struct, json
 
 from hemogate.gateway.settings import Settings
 from hemogate.gateway.store import journal, past_inputs, settings_history
-from hemogate.gateway.validation.rehearsal import rehearsed_kinds
-from hemogate.gateway.validation.second_opinion import differ_only_in_judging
+from hemogate.gateway.validation.comparing_judge import differ_only_in_judging
+from hemogate.gateway.validation.linked_groups import LinkedGroups, key_of, key_of_tube
+from hemogate.gateway.validation.reevaluation import reevaluated_kinds
 from hemogate.gateway.validation.sources import Judged, StoredPage
-from hemogate.gateway.validation.strands import Strands, key_of, key_of_tube
 from hemogate.gateway.validation.workers import Workers
 from hemogate.pipelines.flags import Flag
 from hemogate.pipelines.quality.gate import is_of_analyzer
@@ -24,7 +24,7 @@ from hemogate.pipelines.specimens.order_filing import Orders
 
 # A larger page no longer fits the processor's cache.
 PAGE_ROWS = 800
-# A longer strand, as where sample numbers start again each day, is likely to be disputed. Both judge it at once.
+# A longer group, as where sample numbers start again each day, will probably differ. Both run it at once.
 _MOST_ALONE = 500
 _OF_STOPS = ("drift.", "quality.", "cbc.arithmetic_tolerance")
 _SIDES = _CURRENT, _PROPOSED = 0, 1
@@ -49,41 +49,41 @@ def keeps_real_stops(db: sqlite3.Connection, *both: Settings) -> bool:
     return not any(change.name.startswith(_OF_STOPS) for change in changes)
 
 
-def _by_pipeline(rows: list[past_inputs.Row], strands: list[int]) -> list[past_inputs.Row]:
-    """Orders and counts arrive in turn, and a pipeline is quicker on many at once. Each strand keeps its order."""
+def _by_pipeline(rows: list[past_inputs.Row], groups: list[int]) -> list[past_inputs.Row]:
+    """Orders and counts arrive in turn, and a pipeline is quicker on many at once. Each group keeps its order."""
     latest, turns = dict[int, int](), defaultdict(list)
-    for row, strand in zip(rows, strands, strict=True):
-        turn = latest.get(strand, 0)
-        latest[strand] = turn = turn + (turn + (row[2] not in _FROM_LIS)) % 2
+    for row, group in zip(rows, groups, strict=True):
+        turn = latest.get(group, 0)
+        latest[group] = turn = turn + (turn + (row[2] not in _FROM_LIS)) % 2
         turns[turn].append(row)
     return [row for turn in sorted(turns) for row in turns[turn]]
 
 
 class StoredCounts:
-    """Those that the store held when this was made."""
+    """The counts that the store held when this object was made."""
 
     def __init__(self, db: sqlite3.Connection, current: Settings, proposed: Settings) -> None:
         self._db, self._last = db, journal.next_input(db) - 1
         self.has_real_stops = keeps_real_stops(db, current, proposed)
-        # Drift is learned from all of an analyzer's counts, so it ties every strand to every other.
+        # Drift is learned from all of an analyzer's counts, so it ties every group to every other.
         self.is_shared_out = self.has_real_stops and differ_only_in_judging(current, proposed)
-        self._kinds = rehearsed_kinds(proposed, with_stops=not self.has_real_stops)
+        self._kinds = reevaluated_kinds(proposed, with_stops=not self.has_real_stops)
         self._first_of_format_2 = past_inputs.first_of_format_2(db, self._last)
-        self._strands: Strands
-        # By strand: who judges it first, and those that the other must judge too.
+        self._groups: LinkedGroups
+        # By group: who judges it first, and those that the other must judge too.
         self._judges: list[int] = []
-        self._disputed: set[int] = set()
+        self._differing: set[int] = set()
 
     def judge(
         self, workers: Workers, on_progress: Callable[[int, int], None], meanwhile: Callable[[], None]
     ) -> Iterator[Sequence[Judged]]:
         """Each page as the current and the proposed settings judge it."""
-        strands = self._strands = Strands(past_inputs.mentions(self._db, self._kinds, self._last))
+        groups = self._groups = LinkedGroups(past_inputs.mentions(self._db, self._kinds, self._last))
         judges = self._judges = [
-            strand % 2 if self.is_shared_out and size <= _MOST_ALONE else _BOTH
-            for strand, size in enumerate(strands.sizes)
+            group % 2 if self.is_shared_out and size <= _MOST_ALONE else _BOTH
+            for group, size in enumerate(groups.sizes)
         ]
-        spans, held, total = self._spans(), [], len(strands.of)
+        spans, held, total = self._spans(), [], len(groups.of)
         first = (self._pages(span, judges, asks=self.is_shared_out) for span in spans)
         for span, judged in zip(spans, workers.judge(first, meanwhile), strict=True):
             on_progress(span.stop, total)
@@ -93,13 +93,13 @@ class StoredCounts:
                 yield judged
         if not held:
             return
-        tubes = {key_of_tube(tube) for judged in held for each in judged for tube in each.disputed}
-        self._disputed = {strands.of[strands.place[tube]] for tube in tubes}
+        tubes = {key_of_tube(tube) for judged in held for each in judged for tube in each.differing}
+        self._differing = {groups.of[groups.place[tube]] for tube in tubes}
         again = [
-            1 - judge if judge != _BOTH and strand in self._disputed else None
-            for strand, judge in enumerate(judges)
+            1 - judge if judge != _BOTH and group in self._differing else None
+            for group, judge in enumerate(judges)
         ]
-        more = sum(size for size, judge in zip(strands.sizes, again, strict=True) if judge is not None)
+        more = sum(size for size, judge in zip(groups.sizes, again, strict=True) if judge is not None)
         held.reverse()
         second = (self._pages(span, again, asks=False) for span in spans)
         for span, judged in zip(spans, workers.judge(second), strict=True):
@@ -107,35 +107,35 @@ class StoredCounts:
             yield self._joined(held.pop(), judged)
 
     def smears(self, workers: Workers) -> dict[str, bool]:
-        """Once all is judged: those that stand under the current settings."""
+        """Once all is judged: the smears that stand under the current settings."""
         others = workers.smears(_PROPOSED) if self.is_shared_out else {}
-        undisputed = {id: found for id, found in others.items() if self._is_judged_once(id)}
-        return workers.smears(_CURRENT) | undisputed
+        agreed = {id: found for id, found in others.items() if self._is_judged_once(id)}
+        return workers.smears(_CURRENT) | agreed
 
     def _spans(self) -> list[range]:
-        """The first smear starts the audit for every strand, so it has a page of its own."""
-        total, smear = len(self._strands.of), self._strands.first_smear
+        """The first smear starts the audit for every group, so it has a page of its own."""
+        total, smear = len(self._groups.of), self._groups.first_smear
         starts = sorted({*range(0, total, PAGE_ROWS), *(() if smear is None else (smear, smear + 1)), total})
         return list(map(range, starts, starts[1:]))
 
     def _pages(self, span: range, judges: Sequence[int | None], *, asks: bool) -> list[StoredPage]:
-        """One for each process. With `asks`, a strand that only one judges gets a second opinion."""
-        strands = self._strands
-        places = {strands.seqs[at]: at for at in span if judges[strands.of[at]] is not None}
-        has_smears = strands.first_smear is not None and span.start > strands.first_smear
+        """One for each process. With `asks`, a group that only one runs is checked against both sets of limits."""
+        groups = self._groups
+        places = {groups.seqs[at]: at for at in span if judges[groups.of[at]] is not None}
+        has_smears = groups.first_smear is not None and span.start > groups.first_smear
         pages = [StoredPage(self._first_of_format_2, has_smears) for _ in _SIDES]
         of_judge = [pages[:1], pages[1:], pages]
         rows = past_inputs.rows(self._db, places)
         if self.is_shared_out:
-            rows = _by_pipeline(rows, [strands.of[places[row[0]]] for row in rows])
+            rows = _by_pipeline(rows, [groups.of[places[row[0]]] for row in rows])
         for row in rows:
             at, id = places[row[0]], row[1]
-            judge = judges[strands.of[at]] or 0
+            judge = judges[groups.of[at]] or 0
             for page in of_judge[judge]:
                 page.rows.append(row)
-                if strands.is_last_of_tube[at]:
+                if groups.is_last_of_tube[at]:
                     page.last_of_tube.append(id)
-                if strands.is_last[at]:
+                if groups.is_last[at]:
                     page.last_of_patient.append(id)
                 if judge == _BOTH or not asks:
                     page.judged_by_both.append(id)
@@ -155,11 +155,11 @@ class StoredCounts:
         return stops, frozenset(each.id for each in marked if each.suspect)
 
     def _is_judged_once(self, input_id: str) -> bool:
-        strand = self._strands.of[self._strands.place[key_of(input_id)]]
-        return self._judges[strand] != _BOTH and strand not in self._disputed
+        group = self._groups.of[self._groups.place[key_of(input_id)]]
+        return self._judges[group] != _BOTH and group not in self._differing
 
     def _joined(self, first: Sequence[Judged], second: Sequence[Judged]) -> list[Judged]:
-        place = self._strands.place
+        place = self._groups.place
         was, now = (
             Judged(one.outcomes + other.outcomes, [], one.problems + other.problems)
             for one, other in zip(first, second, strict=True)

@@ -17,8 +17,8 @@ from hemogate.gateway.validation.boundaries import Boundary
 from hemogate.gateway.validation.comparison import Comparison
 from hemogate.gateway.validation.concerns import FAILED, OFF, Concern, concerns, not_in_force
 from hemogate.gateway.validation.file_smears import read_smears
-from hemogate.gateway.validation.rehearsal import Start
-from hemogate.gateway.validation.rule_cases import Idle
+from hemogate.gateway.validation.reevaluation import Start
+from hemogate.gateway.validation.rule_cases import NeverFires
 from hemogate.gateway.validation.site_cases import SiteCase, run_site_cases
 from hemogate.gateway.validation.sources import FilePage, Judged, file_pages
 from hemogate.gateway.validation.stored import StoredCounts
@@ -28,7 +28,7 @@ from hemogate.pipelines.setting_lists import Difference, differences, listed
 
 
 class Request(NamedTuple):
-    """With a `file`, `data_dir` only lends its smear model. With neither, only the cases are run."""
+    """With a `file`, `data_dir` only supplies the smear model. With neither, only the cases are run."""
 
     current: Settings
     proposed: Settings
@@ -47,7 +47,7 @@ class Validation:
     start: Start
     comparison: Comparison = field(default_factory=Comparison)
     boundaries: list[Boundary] = field(default_factory=list)
-    idle: list[Idle] = field(default_factory=list)
+    never_fire: list[NeverFires] = field(default_factory=list)
     site_cases: list[SiteCase] = field(default_factory=list)
     of_settings: list[Concern] = field(default_factory=list)
     unread: int = 0
@@ -79,9 +79,11 @@ class Validation:
 
     @property
     def concerns(self) -> list[Concern]:
-        """Of the settings themselves, the gravest first."""
-        never = [Concern(OFF, each.what, "never fires", each.why) for each in self.idle if each.is_doubtful]
-        return sorted(self.of_settings + never, key=lambda each: each.gravity)
+        """About the settings themselves, the most serious first."""
+        never = [
+            Concern(OFF, each.what, "never fires", each.why) for each in self.never_fire if each.is_doubtful
+        ]
+        return sorted(self.of_settings + never, key=lambda each: each.severity)
 
 
 def found_for(case: SiteCase) -> str:
@@ -116,7 +118,7 @@ def validate(
         judged: Iterator[Sequence[Judged]]
         if stored:
             found.has_real_stops = stored.has_real_stops
-            workers.give_way()
+            workers.lower_priority()
             on_progress(0, None)
             judged = stored.judge(workers, on_progress, meanwhile)
         else:
@@ -144,12 +146,12 @@ def _test_settings(request: Request, found: Validation) -> None:
     if request.cases is not None:
         options = request.reading if request.file is None else ReadOptions(dates=request.reading.dates)
         found.site_cases = run_site_cases(request.cases, options, proposed, found.start)
-    of_rules, idle = rule_cases.of_rules(proposed.cbc.rules)
+    of_rules, never_fire = rule_cases.of_rules(proposed.cbc.rules)
     found.boundaries = [
         *boundaries.of_critical_limits(proposed.cbc),
         *of_rules,
         *boundaries.of_ranges(proposed.cbc),
     ]
     boundaries.run_cases(proposed, found.boundaries)
-    found.idle = [*rule_cases.idle_limits(proposed.cbc), *idle]
+    found.never_fire = [*rule_cases.limits_that_never_fire(proposed.cbc), *never_fire]
     found.of_settings += concerns(request.current, proposed)

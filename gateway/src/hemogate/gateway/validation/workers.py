@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 from msgspec import msgpack
 
 from hemogate.gateway.settings import Settings
-from hemogate.gateway.validation.rehearsal import Start
+from hemogate.gateway.validation.reevaluation import Start
 from hemogate.gateway.validation.sources import Judged, Page, PageJudge
 from hemogate.pipelines.messages import UnusableInput
 
@@ -37,7 +37,7 @@ class _Task(NamedTuple):
 
 
 def _answer(judge: PageJudge, sent: bytes) -> bytes:
-    return msgpack.encode(judge.rehearsal.smears() if sent == _END else judge.judge(_decode_page(sent)))
+    return msgpack.encode(judge.reevaluation.smears() if sent == _END else judge.judge(_decode_page(sent)))
 
 
 class _Here:
@@ -51,7 +51,7 @@ class _Here:
         return _answer(self._judge, self._waiting.popleft())
 
     def close(self) -> None:
-        self._judge.rehearsal.close()
+        self._judge.reevaluation.close()
 
 
 class _Forked:
@@ -76,7 +76,7 @@ class _Forked:
                 "a process that judged the counts was ended, so nothing is reported"
             ) from None
 
-    def give_way(self) -> None:
+    def lower_priority(self) -> None:
         assert self._process.pid is not None
         os.setpriority(os.PRIO_PROCESS, self._process.pid, min(19, os.nice(0) + _NICENESS))
 
@@ -91,11 +91,11 @@ def _serve(pipe: Connection, parents: list[Connection], task: _Task) -> None:
     for each in parents:
         each.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # What it keeps holds no cycles.
+    # What the process keeps has no reference cycles, so garbage collection can be rare.
     gc.freeze()
     gc.set_threshold(200_000)
     judge = PageJudge(*task)
-    with closing(judge.rehearsal), suppress(EOFError, ConnectionError):
+    with closing(judge.reevaluation), suppress(EOFError, ConnectionError):
         while True:
             pipe.send_bytes(_answer(judge, pipe.recv_bytes()))
 
@@ -112,10 +112,10 @@ class Workers:
         self._workers: Sequence[_Forked | _Here] = forked or list(map(_Here, tasks))
         self._forked = forked
 
-    def give_way(self) -> None:
-        """To a gateway on the same machine."""
+    def lower_priority(self) -> None:
+        """So that a gateway on the same machine is not slowed."""
         for each in self._forked:
-            each.give_way()
+            each.lower_priority()
 
     def __enter__(self) -> Self:
         return self

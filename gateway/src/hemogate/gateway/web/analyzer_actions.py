@@ -47,7 +47,7 @@ async def act_together(
     author: str,
     via: str | None = None,
 ) -> dict[str, str]:
-    """Give each tube its own signed action. Returns why each tube that was left out was, by its id."""
+    """Give each tube its own signed action. Returns the reason for each refused tube, by its id."""
     if not 0 < len(revisions) <= MAX_TUBES:
         raise UnusableInput(f"choose from 1 to {MAX_TUBES} tubes")
     if not reason.strip():

@@ -28,7 +28,7 @@ class Guard:
         *,
         for_programs: bool = False,
     ) -> None:
-        """A browser names its origin whenever it posts, and a program has none. `refuse` words the answer."""
+        """A browser names its origin whenever it posts, and a program has none. `refuse` makes the response."""
         self._app = app
         self._hosts = {"localhost", *hosts}
         self._refuse = refuse

@@ -65,7 +65,7 @@ class Sessions:
             self._open[token].active_at = self._clock()
 
     def watch_pass(self, user: str) -> str:
-        """What lets a browser see alarms while nobody is signed in. It is good until the user's password changes."""
+        """The cookie that lets a browser see alarms while nobody is signed in. A change of password ends it."""
         return self._watch_passes[user.casefold()]
 
     def may_watch(self, watch_pass: str) -> bool:

@@ -57,7 +57,7 @@ def opened(*records: Record | None) -> list[Shown]:
 
 
 def listed(*records: Record | None) -> list[Shown]:
-    """Those that are rows of a list."""
+    """The tubes, treatments or references that are shown as rows of a list."""
     return list(_shown("listed", records))
 
 

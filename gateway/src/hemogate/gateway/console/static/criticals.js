@@ -7,9 +7,9 @@ const CHIME_MS = 8000;
 
 const banner = document.getElementById("criticals");
 const listed = () => [...banner.querySelectorAll("[data-critical]")];
-// What waits when a window opens is in its banner from the start, and is no news.
+// Criticals that already wait when the window opens are in its banner, and do not count as new.
 let seen = JSON.parse(sessionStorage.seenCriticals ?? "null") ?? listed().map((each) => each.dataset.critical);
-// Nor are the older ones for which the banner had no room.
+// Nor do the older ones for which the banner had no room.
 const oldest = (sessionStorage.oldestCritical ??= banner.querySelector("[data-more]") ? listed().at(-1).dataset.since : 0);
 // A call can fall due on a tube that has waited too long for a place in the banner. Then only the number rises.
 const waiting = () => Number(banner.querySelector("[data-waiting]")?.dataset.waiting ?? 0);

@@ -1,5 +1,5 @@
 // The cell counter. Its whole state is the form's `tally`, a letter a cell, which drafts.js keeps and a scan puts back.
-// Whoever counts is looking into a microscope, so a key that does not count makes a sound.
+// The person is looking into a microscope, so a key that does not count makes a sound.
 
 import { onKey } from "./keys.js";
 import { ask, isBusy, parsed, say, show, unsaved, visit } from "./visits.js";

@@ -53,7 +53,7 @@ export function unsavedOn(tube) {
 }
 
 function keep(form) {
-  // Until its draft is back, a form says nothing of what was typed.
+  // A form must not overwrite its draft before that has been restored.
   if ("done" in form.dataset || !restored.has(form)) return;
   const typed = typedIn(form), key = keyOf(form), before = read(key);
   if (!typed.length) return sessionStorage.removeItem(key);
@@ -95,7 +95,7 @@ function restore(form) {
   if (outdated) (form.elements.revision.value = draft.revision), (form.dataset.outdated = "");
   for (const field of fieldsOf(form).filter((each) => nameOf(each) in draft.values)) {
     const name = nameOf(field), merges = outdated && isTick(field);
-    // Their ticks stay, unless this user chose against them.
+    // The other person's ticks stay, unless this user chose against them.
     if (merges && draft.values[name] === Boolean(draft.basis[name])) continue;
     field[isTick(field) ? "checked" : "value"] = draft.values[name];
     if (merges) field.dispatchEvent(new Event("ticked", { bubbles: true }));

@@ -1,5 +1,5 @@
 // The keyboard, which a person shares with a barcode scanner. A key outside a text box is held back until it is
-// plain whose it was, and whatever a scan did to a form is undone. Enter never saves a tube's form.
+// clear which of them sent it, and whatever a scan did to a form is undone. Enter never saves a tube's form.
 // Keys that follow a scan or a save wait for its tube, but nothing is saved on a tube that is not yet on screen.
 
 import { FAST_MS, SLOW_MS, STALL_MS, burstIn, judge, paceOf, textOf } from "./scans.js";
@@ -7,9 +7,9 @@ import { ask, isBusy, openScanned, say, sayOnNextTube } from "./visits.js";
 
 const LONGEST_RUN = 200;
 const TEXT_BOX = "textarea, select, input:not([type=checkbox], [type=radio], [type=submit], [type=button])";
-// Whoever puts the cursor here means to scan into it.
+// With the cursor in these boxes, a scan fills the box.
 const TAKES_SCANS = "input[name=sample_id], input[name=patient_id]";
-// A tube's own barcode is not meant for this one.
+// A scan of a tube's barcode must not fill this one.
 const NEW_PATIENT = "#assign [name=patient_id]";
 // Some scanners send carriage return, line feed, tab and end of text as control keys.
 const CONTROL_SUFFIXES = { m: "Enter", j: "Enter", i: "Tab", c: "Enter" };
@@ -18,11 +18,11 @@ const handlers = [], snapshots = [], timers = [];
 const listeningSince = performance.now();
 let run = []; // the latest characters, each with a way to undo it and all after it
 let held = []; // those of them that may yet prove a scanner's
-let ahead = []; // a person's keys that wait for a tube. One without a `key` is one that cannot wait, such as a save.
-let struck = 0, lastScanned = 0; // keys are numbered as they come
+let queued = []; // a person's keys that wait for a tube. One without a `key` is one that cannot wait, such as a save.
+let keysPressed = 0, lastScanned = 0; // keys are numbered as they come
 let scannedAt = -Infinity;
 let deciding = null; // whether the last run was a scan, while the gateway is asked
-let worked = null; // the form last typed or clicked in
+let lastForm = null; // the form last typed or clicked in
 
 /**
  * Give `handler` each key that a person presses outside a text box, as (key, event), until one returns true.
@@ -61,21 +61,21 @@ function act(each) {
 }
 
 function catchUp() {
-  while (ahead.length && !isBusy() && !deciding) {
-    if (ahead[0].key) act(ahead.shift());
-    else (ahead = []), say("You were ahead of the screen, so this entry is not saved. Check it, and then save it.");
+  while (queued.length && !isBusy() && !deciding) {
+    if (queued[0].key) act(queued.shift());
+    else (queued = []), say("You were ahead of the screen, so this entry is not saved. Check it, and then save it.");
   }
 }
 
 function release() {
-  ahead.push(...held.splice(0));
+  queued.push(...held.splice(0));
   catchUp();
 }
 
 // Takes a scan's keys out of the page. Those before them belong to the tube on screen, if one is.
 function undo(keys) {
-  const earlier = [...ahead, ...held].filter(({ number }) => number < keys[0].number);
-  [ahead, held] = [ahead, held].map((some) => some.filter(({ number }) => number > keys.at(-1).number));
+  const earlier = [...queued, ...held].filter(({ number }) => number < keys[0].number);
+  [queued, held] = [queued, held].map((some) => some.filter(({ number }) => number > keys.at(-1).number));
   keys.find((each) => each.undo)?.undo();
   for (const each of keys) each.undo = null;
   for (const each of earlier) if (each.key && !isLoading()) act(each);
@@ -136,7 +136,7 @@ function conclude(suffix) {
   if (sure) takeOut(keys, readings[0]);
   else release();
   if (sure && readings.length === 1 && !isIn(NEW_PATIENT, last)) return accept(readings[0]), release(), scan;
-  // Outside a box, Enter is of no use to a person.
+  // If the gateway does not answer, an Enter outside a box is taken as the end of a scan.
   const unanswered = () => (suffix?.key === "Enter" && !last.inBox ? ids.slice(0, 1) : []);
   const asked = (deciding = known(ids).catch(unanswered).then((found) => {
     if (deciding === asked) deciding = null;
@@ -157,15 +157,15 @@ function after(ms, then) {
 
 function take(event) {
   const since = (each) => event.timeStamp - each?.at, burst = burstIn(run);
-  // Whoever types on after a scan without a suffix may never pause.
+  // After a scan without a suffix, a person may go on typing with no pause.
   if (since(run.at(-1)) > STALL_MS || (burst && since(run[burst.end - 1]) > STALL_MS && since(run.at(-1)) > FAST_MS)) conclude();
   const inBox = isInBox(event);
-  const each = { key: event.key, at: event.timeStamp, number: ++struck, inBox, event, undo: inBox ? snapshot() : null };
+  const each = { key: event.key, at: event.timeStamp, number: ++keysPressed, inBox, event, undo: inBox ? snapshot() : null };
   run = [...run.slice(-LONGEST_RUN), each];
   if (!inBox) event.preventDefault(), held.push(each);
   timers.splice(0).forEach(clearTimeout);
   after(STALL_MS, conclude);
-  // Keys at a scanner's pace wait out a stall.
+  // Keys at a scanner's pace stay held, since the scanner may only have stalled.
   if (burstIn(run)) return;
   const quick = document.querySelector("[data-quick-keys]");
   if (event.key === " ") release();
@@ -174,7 +174,7 @@ function take(event) {
 
 async function save() {
   if ((await deciding) || isBusy()) return;
-  if (worked?.closest("main")) worked.requestSubmit(worked.querySelector("button[data-default]"));
+  if (lastForm?.closest("main")) lastForm.requestSubmit(lastForm.querySelector("button[data-default]"));
   else if (document.querySelector("main .kept")) say("Nothing was saved. Go to the form that holds your entry, and then save it.");
 }
 
@@ -186,14 +186,14 @@ document.addEventListener("keydown", (event) => {
   const inBox = isInBox(event);
   const control = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
   const swallow = () => (event.preventDefault(), event.stopImmediatePropagation());
-  if (key.length === 1 && !control && !event.repeat && (key !== " " || inBox || held.length || ahead.length)) return take(event);
+  if (key.length === 1 && !control && !event.repeat && (key !== " " || inBox || held.length || queued.length)) return take(event);
   const ending = control ? CONTROL_SUFFIXES[key.toLowerCase()] : ["Enter", "Tab"].includes(key) && key;
   // A suffix may be two keys, of which the second must not save or move.
   if (timeStamp - scannedAt < SLOW_MS && !run.length && (ending || key === "Enter" || key === "ArrowDown")) return swallow();
   const inTime = timeStamp - run.at(-1)?.at <= (control ? FAST_MS : STALL_MS);
   const scan = conclude(ending && inTime ? { key: ending, at: timeStamp } : null);
   if (scan?.sure) scannedAt = timeStamp;
-  if (isLoading() && ahead.length && !event.repeat) ahead.push({ number: ++struck });
+  if (isLoading() && queued.length && !event.repeat) queued.push({ number: ++keysPressed });
   if (scan?.sure || (scan && ending === "Enter" && !inBox)) return swallow();
   if (key === "Enter" && control) {
     swallow();
@@ -207,11 +207,11 @@ document.addEventListener("keydown", (event) => {
   }
 }, true);
 
-for (const name of ["input", "focusin"]) document.addEventListener(name, ({ target }) => (worked = target.form ?? worked));
+for (const name of ["input", "focusin"]) document.addEventListener(name, ({ target }) => (lastForm = target.form ?? lastForm));
 // A click may have moved the cursor, so what follows is no part of what came before.
 document.addEventListener("pointerdown", () => conclude(), true);
 
-document.addEventListener("settled", ({ detail: asExpected }) => (asExpected ? catchUp() : ([ahead, held] = [[], []])));
+document.addEventListener("settled", ({ detail: asExpected }) => (asExpected ? catchUp() : ([queued, held] = [[], []])));
 
 // A key reaches only what is on screen. A narrow window shows the list or the tube.
 onKey((key, event) => {
@@ -222,6 +222,6 @@ onKey((key, event) => {
   else field.click();
   // In a narrow window the forms are below the values.
   if (field.getBoundingClientRect().bottom > innerHeight) field.form?.scrollIntoView({ block: "nearest" });
-  worked = field.form ?? worked;
+  lastForm = field.form ?? lastForm;
   return true;
 });

@@ -1,6 +1,6 @@
-// Keeps the parts marked data-live current, and says so loudly when it cannot.
+// Keeps the parts marked data-live current, and shows a banner when it cannot.
 
-import { heed, isLogin, user } from "./lock.js";
+import { syncLock, isLogin, user } from "./lock.js";
 import { ask, isBusy, parsed, show } from "./visits.js";
 
 const REFRESH_MS = 2000;
@@ -10,7 +10,7 @@ let askedAt = Date.now(); // when the page's content was last requested with suc
 const layoutOf = (page) => page.querySelector("[data-layout]")?.dataset.layout;
 const sourceNow = () => document.querySelector("[data-source]")?.dataset.source ?? location.href;
 
-function judge() {
+function showStatus() {
   document.body.classList.toggle("offline", Math.abs(Date.now() - askedAt) > LOST_MS);
   const urgent = document.querySelector("nav .count");
   document.title = (urgent ? "(!) " : "") + document.title.replace("(!) ", "");
@@ -24,7 +24,7 @@ async function refresh() {
   if (!response.ok) return;
   const fresh = await parsed(response);
   if (started < askedAt && askedAt <= Date.now()) return; // a later refresh has been answered
-  if (!heed(response, fresh)) return;
+  if (!syncLock(response, fresh)) return;
   // The answer is about a tube that is no longer the one on screen.
   if (source !== sourceNow() || isBusy()) return void (askedAt = started);
   // The first item on an empty worklist, or a new treatment on a line, brings forms of its own.
@@ -36,7 +36,7 @@ async function refresh() {
   const aimedAt = document.querySelector(".actions:hover"), top = aimedAt?.getBoundingClientRect().top;
   for (const part of document.querySelectorAll("[data-live]")) {
     const html = fresh.getElementById(part.id)?.innerHTML ?? "";
-    // A live reading is put in again even so, which restarts its expiry (see pages.css).
+    // A live reading is put in again even so, which restarts its expiry (see station.css).
     const unchanged = html === part.innerHTML && !part.querySelector(".line .current");
     // Replacing a link or a button between a press and its release would swallow the click.
     if (unchanged || part.querySelector("a:active, button:active")) continue;
@@ -51,8 +51,8 @@ async function refresh() {
 }
 
 async function update() {
-  await refresh().catch(() => {}); // judge() reports the failure
-  judge();
+  await refresh().catch(() => {}); // showStatus() reports the failure
+  showStatus();
 }
 
 async function follow() {
@@ -60,11 +60,11 @@ async function follow() {
   setTimeout(follow, REFRESH_MS);
 }
 
-judge();
+showStatus();
 setTimeout(follow, REFRESH_MS);
-setInterval(judge, 500);
+setInterval(showStatus, 500);
 document.addEventListener("signed-in", update);
 document.addEventListener("visibilitychange", () => {
-  judge();
+  showStatus();
   if (!document.hidden) update();
 });

@@ -2,7 +2,7 @@
 // another, so that typed text is kept and the browser goes on allowing the alarms' sound.
 
 import { isIdle, startAgain } from "./idle.js";
-import { heedMissedScan } from "./missed.js";
+import { handleMissedScan } from "./missed.js";
 
 const template = document.getElementById("lock");
 
@@ -31,7 +31,7 @@ function unlock() {
   document.body.classList.remove("locked");
   before.focused?.focus({ preventScroll: true });
   scrollTo(0, before.top);
-  heedMissedScan();
+  handleMissedScan();
 }
 
 async function signIn(event) {
@@ -49,7 +49,7 @@ async function signIn(event) {
 }
 
 /** Lock or unlock by the answer to a refresh. Returns whether that answer still shows the alarms. */
-export function heed(response, fresh) {
+export function syncLock(response, fresh) {
   const watching = Boolean(fresh.querySelector("[data-user]"));
   if (template) isLogin(response) ? lock() : unlock();
   screen?.classList.toggle("unwatched", !watching);

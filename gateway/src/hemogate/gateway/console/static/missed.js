@@ -1,5 +1,5 @@
-// A scan that opened nothing, as it came at the lock or while the page was being left. Whoever made it expects
-// another tube, so the one that comes back is taken away.
+// A scan that opened nothing, as it came at the lock or while the page was being left. The person expects
+// another tube, so the earlier one is closed when the page comes back.
 
 import { burstIn } from "./scans.js";
 import { openScanned } from "./visits.js";
@@ -7,7 +7,7 @@ import { openScanned } from "./visits.js";
 const asksForPassword = () => document.querySelector("[type=password]");
 let atTheLock = [], sinceLeaving = 0;
 
-export function heedMissedScan() {
+export function handleMissedScan() {
   if (!sessionStorage.missedScan || asksForPassword()) return;
   sessionStorage.removeItem("missedScan");
   atTheLock = [];
@@ -24,4 +24,4 @@ addEventListener("keydown", ({ key = "", timeStamp }) => {
 }, true);
 addEventListener("beforeunload", () => (sinceLeaving = 0));
 addEventListener("pagehide", () => sinceLeaving && (sessionStorage.missedScan = "1"));
-heedMissedScan();
+handleMissedScan();

@@ -1,4 +1,4 @@
-// Tells a barcode scanner from a person. Both type, so only the pace and the last key part them.
+// Tells a barcode scanner from a person. Both type, so only the pace and the last key tell them apart.
 // Times are the keys' own stamps, which a busy page does not disturb.
 
 export const FAST_MS = 40; // between keys, faster than fingers

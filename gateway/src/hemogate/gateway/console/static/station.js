@@ -33,7 +33,7 @@ function play(name, loop) {
 
 function update() {
   const muted = audio.state !== "running";
-  // A station that has lost its gateway is watching nobody.
+  // A station that has lost its gateway monitors no patient, so it sounds the technical alarm.
   const lost = document.body.classList.contains("offline") ? "technical" : "";
   const name = muted ? "" : document.querySelector("[data-tone]")?.dataset.tone || lost;
   button.classList.toggle("muted-by-browser", muted);
@@ -44,7 +44,7 @@ function update() {
   button.dataset.playing = name;
 }
 
-// A browser allows sound only after a touch or a key. A locked page hears a key only as it comes up.
+// A browser allows sound only after a touch or a key. A locked page gets only keyup events.
 for (const event of ["pointerup", "keydown", "keyup"]) document.addEventListener(event, () => audio.resume());
 button.addEventListener("click", () => audio.resume().then(() => play("test", false)));
 audio.addEventListener("statechange", update);

@@ -1,7 +1,7 @@
 """Which stored inputs can bear on each other: those that a sample id, a tube, a patient or an order's number links.
 
-Such inputs make a strand. Apart from the analyzers' stops and the start of the audit, a strand's outcomes follow
-from its own inputs, so each can be judged by itself.
+Such inputs make a linked group. Apart from the analyzers' stops and the start of the audit, a group's outcomes
+follow from its own inputs, so each can be judged by itself.
 """
 
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ _read_order = json.Decoder(_Ordered).decode
 
 
 def key_of(input_id: str) -> str:
-    """An input's id, as far as the id of a tube that it opens has it."""
+    """The part of an input's id that is in the id of the tube that it opens."""
     return input_id[:_OF_FIRST_INPUT]
 
 
@@ -39,35 +39,35 @@ def key_of_tube(specimen_id: str) -> str:
     return specimen_id[-_OF_FIRST_INPUT:]
 
 
-class Strands:
+class LinkedGroups:
     """The lists have an item for each input, in their order of arrival."""
 
     def __init__(self, mentions: Iterable[Mention]) -> None:
         self.seqs: list[int] = []
         self.place: dict[str, int] = {}
         self.first_smear: int | None = None
-        web = _Web()
+        links = _Links()
         for place, (seq, id, kind, ref, subject, specimen, payload) in enumerate(mentions):
             self.seqs.append(seq)
             self.place[key_of(id)] = place
             if kind in ACTIONS:
                 # Format 1's actions named a result.
                 opener = self.place.get(key_of_tube(ref), self.place.get(key_of_tube(specimen or ""), place))
-                web.add(ref, subject, web.tubes[opener] if opener < place else None)
+                links.add(ref, subject, links.tubes[opener] if opener < place else None)
             else:
-                web.add(ref.strip(), subject)
+                links.add(ref.strip(), subject)
             if kind == Smear.kind and self.first_smear is None:
                 self.first_smear = place
             elif kind != Cbc.kind and payload:
                 # What cannot be read here is not judged either.
                 with suppress(MsgspecError):
-                    web.follow(kind, payload)
-        tubes, strands = np.array(web.tubes, int), web.strands()
-        own = strands[tubes]
+                    links.follow(kind, payload)
+        tubes, groups = np.array(links.tubes, int), links.groups()
+        own = groups[tubes]
         self.of: list[int] = own.tolist()
         self.sizes: list[int] = np.bincount(own).tolist()
-        # Whether no later input reads its tube, and whether none reads anything of its strand.
-        self.is_last_of_tube: list[bool] = (_is_last(tubes) & ~np.isin(own, strands[web.far])).tolist()
+        # Whether no later input reads its tube, and whether none reads anything of its group.
+        self.is_last_of_tube: list[bool] = (_is_last(tubes) & ~np.isin(own, groups[links.far])).tolist()
         self.is_last: list[bool] = _is_last(own).tolist()
 
 
@@ -77,7 +77,7 @@ def _is_last(names: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     return is_last
 
 
-class _Web:
+class _Links:
     """Sample ids, patients and orders' numbers, each known by a number, and the links between them."""
 
     def __init__(self) -> None:
@@ -117,9 +117,9 @@ class _Web:
         self._from.append(self.tubes[-1])
         self._to.append(self._names.setdefault(name, len(self._names)))
 
-    def strands(self) -> np.ndarray[Any, Any]:
-        """Each name's."""
-        # A file's counts do not wait for these.
+    def groups(self) -> np.ndarray[Any, Any]:
+        """The number of each name's group."""
+        # Imported here, so that validating a file does not wait for scipy.
         from scipy.sparse import coo_array, csgraph
 
         size = len(self._names) + 1

@@ -1,4 +1,4 @@
-"""Asking a second set of limits at every step, so that a strand is judged twice only if the two ever disagree."""
+"""Checks each count against both sets of limits, so that a linked group is run twice only if they disagree."""
 
 from collections.abc import Container
 from copy import copy
@@ -31,33 +31,33 @@ def differ_only_in_judging(one: Settings, other: Settings) -> bool:
     )
 
 
-class WithSecondOpinion(Judge):
-    """It answers as its own settings' judge, and notes the tubes of which the other would have said anything else."""
+class ComparingJudge(Judge):
+    """It answers by its own settings, and notes in `differing` the tubes that the other settings treat differently."""
 
     def __init__(self, own: CbcSettings, other: CbcSettings) -> None:
         super().__init__(own)
         self._other, self._has_same_rules = Judge(other), own.rules == other.rules
-        self.disputed: set[str] = set()
-        # The sample ids that need no second opinion.
-        self.spared: Container[str] = ()
+        self.differing: set[str] = set()
+        # The sample ids that are run under both settings anyway.
+        self.not_compared: Container[str] = ()
 
     def run(
         self, count: Count, checked: Checked, history: History | None, *, ranges: bool = True
     ) -> Findings:
-        if count.cbc.sample_id in self.spared:
+        if count.cbc.sample_id in self.not_compared:
             return super().run(count, checked, history, ranges=ranges)
         found = self.rules.apply(count, checked, history)
         if self._has_same_rules:
             other = structs.replace(found, flags=list(map(copy, found.flags)))
         else:
             other = self._other.rules.apply(count, checked, history)
-            # It decides nothing.
+            # The list of rules that could not be evaluated changes no decision.
             other.unevaluated = found.unevaluated
             if found.flags and not self._would_ask_a_model_alike(count, found):
-                self.disputed.add(count.specimen_id)
+                self.differing.add(count.specimen_id)
         found = self.conclude(found, count, checked, history, ranges)
         if self._other.conclude(other, count, checked, history, ranges) != found:
-            self.disputed.add(count.specimen_id)
+            self.differing.add(count.specimen_id)
         return found
 
     def _would_ask_a_model_alike(self, count: Count, found: Findings) -> bool:
@@ -69,5 +69,5 @@ class WithSecondOpinion(Judge):
     def entered(self, specimen_id: str, patient: Patient, values: Values) -> Assessment:
         found = super().entered(specimen_id, patient, values)
         if self._other.entered(specimen_id, patient, values) != found:
-            self.disputed.add(specimen_id)
+            self.differing.add(specimen_id)
         return found

@@ -1,4 +1,7 @@
-"""The live pipelines under one set of settings, with nothing stored or sent, and no work that decides nothing."""
+"""Runs inputs through the live pipelines under one set of settings.
+
+Nothing is stored or sent, and work that cannot change a decision is skipped.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,13 +34,13 @@ from hemogate.pipelines.specimens.rack import Rack
 from hemogate.pipelines.specimens.record import Specimen
 from hemogate.pipelines.state import EXAMPLES, State, encode_row
 
-_ASSUMED = "assumed for a rehearsal"
+_ASSUMED = "assumed for a validation"
 
 
 class Start(NamedTuple):
-    """What a data folder lends to a rehearsal."""
+    """What a re-evaluation takes from a data folder."""
 
-    # None follows the first message.
+    # With None, the first message decides.
     simulated: bool | None = None
     smear_model: tuple[int, Artifact] | None = None
 
@@ -69,14 +72,14 @@ def _routes(pipelines: Sequence[Pipeline]) -> dict[str, Pipeline]:
     }
 
 
-def rehearsed_kinds(settings: PipelineSettings, *, with_stops: bool = True) -> list[str]:
-    """Without stops, what people did about analyzers plays no part."""
+def reevaluated_kinds(settings: PipelineSettings, *, with_stops: bool = True) -> list[str]:
+    """The kinds of input that are read again. Actions on analyzers are among them only `with_stops`."""
     routes = _routes(build_pipelines(settings))
     of_stops = () if with_stops else (DriftClear, *AnalyzerDecisions.messages)
     return sorted(routes.keys() - {each.kind for each in of_stops})
 
 
-class Rehearsal:
+class Reevaluation:
     def __init__(
         self, settings: PipelineSettings, zone: tzinfo | None, start: Start, judge: Judge | None = None
     ) -> None:
@@ -97,7 +100,7 @@ class Rehearsal:
         self._memory.tubes.close()
 
     def assume_smears(self, has_smears: bool) -> None:
-        """Whether the site has recorded any by now, which starts the audit. They may be other patients'."""
+        """Say whether the site had recorded a smear by now, for any patient. The first one starts the audit."""
         self._memory.rows[EXAMPLES.name][MODEL_NAME] = encode_row(int(has_smears))
 
     def take(self, items: Iterable[Input[Any]], known: Hindsight | None = None) -> list[Outcome]:
@@ -163,7 +166,7 @@ class Rehearsal:
 
 
 def _act(decisions: Pipeline, item: Input[Any], state: State) -> None:
-    """Do as the person did. Other settings may leave the tube at another revision, or with nothing to do."""
+    """Repeat a person's action. Other settings may leave the tube at another revision, or with nothing to do."""
     action = item.message
     if (tube := state.rack.get(action.specimen_id)) is None:
         return
