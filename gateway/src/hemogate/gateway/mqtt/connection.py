@@ -1,8 +1,7 @@
 """One connection to the broker. asyncio owns the socket, and paho runs the session.
 
-Messages themselves bypass paho, which spends more CPU on each than all the pipelines do. They go through
-`packets`, and a whole batch crosses the socket in one call. Nothing outlives a connection, so no
-acknowledgement meant for one can be sent on the next.
+Messages themselves bypass paho. They go through `packets`, and a whole batch crosses the socket in one call.
+Each connection has its own packet ids, so no acknowledgement meant for one can be sent on the next.
 """
 
 import asyncio
@@ -29,6 +28,7 @@ MAX_WINDOW = 1000
 TIMEOUT_SECONDS = 10
 # Pings go twice in each keep-alive time, so a silent broker is given up after two of those.
 _SILENCES = 4
+_READ_BYTES = 256 * 1024
 _NEVER_EXPIRES = 0xFFFFFFFF
 # paho numbers its subscriptions from 1.
 _PACKET_IDS = range(100, 65_536)
@@ -50,7 +50,7 @@ def reason_of(code: int) -> str:
 
 
 class _Buffers:
-    """What paho takes for a socket."""
+    """The bytes to and from paho, behind the methods of a socket."""
 
     def __init__(self) -> None:
         self.inbound = io.BytesIO()
@@ -73,13 +73,19 @@ class _Buffers:
 
 
 class _Client(paho.Client):
+    """paho has no public way to be given a socket, so pyproject.toml allows only a tested version.
+
+    With a socket of its own, paho must read every packet. To receive, acknowledge and answer one message
+    then takes 170 µs of CPU, against 14 µs for this whole package (a backlog on Mosquitto, in one run).
+    """
+
     buffers: _Buffers
 
     def _create_socket(self) -> Any:
         return self.buffers
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """Set `on_message` before `open`. `closed` ends with the reason.
 
     `on_published` gets a packet id and a reason code. A refusal ends the connection,
@@ -105,6 +111,8 @@ class Connection(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None
         self._buffers = _Buffers()
         self._received = bytearray()
+        # asyncio would otherwise map and unmap this much memory for each read.
+        self._read_buffer = memoryview(bytearray(_READ_BYTES))
         self._packet_ids = cycle(_PACKET_IDS)
         client = self._client = _Client(
             CallbackAPIVersion.VERSION2,
@@ -191,8 +199,11 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = transport  # type: ignore[assignment]
 
-    def data_received(self, data: bytes) -> None:
-        self._received += data
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._read_buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._received += self._read_buffer[:nbytes]
         self._silences = 0
         try:
             for packet, body in packets.take_packets(self._received):
