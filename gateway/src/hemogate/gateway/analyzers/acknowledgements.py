@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from hemogate.gateway.analyzers import hl7_answers
 from hemogate.gateway.analyzers.lis_messages import is_from_lis
 from hemogate.gateway.analyzers.profile import Profile
 from hemogate.gateway.analyzers.queries import Work, is_query
-from hemogate.gateway.analyzers.records import HL7_DELIMITERS, WireMessage
+from hemogate.gateway.analyzers.records import HL7_DELIMITERS, Delimiters, Position, WireMessage
 from hemogate.gateway.analyzers.segments import NAME_LENGTH, TEXT_LENGTH, Writer, moment
 from hemogate.gateway.analyzers.translation import HL7_ANSWERS, HL7_CONNECTION_TEST, HL7_RESULTS, Translation
 
@@ -69,7 +70,7 @@ def _acknowledgement(message: WireMessage, code: str, problem: str | None = None
 
 def _to_query(message: WireMessage, profile: Profile, work: Work | None, now: datetime) -> list[_Answer]:
     """To a QRY or a QBP, the order follows in a message of its own."""
-    (kind, refusal, versions), write = _TO_QUERIES[message.kind], _writer(message)
+    (kind, refusal, versions), write = _TO_QUERIES[message.kind], _writer(message.delimiters)
     version = _version(message) if _version(message) in versions else _USUAL_VERSION
     body, status = _verdict(message, "AA" if work else refusal), "OK" if work else "NF"
     if message.kind == "ORM":
@@ -127,20 +128,26 @@ def _event(message: WireMessage) -> str:
     return message.event or usual.get(message.kind, "R01")
 
 
-def _writer(message: WireMessage) -> Writer:
-    return Writer(message.delimiters if message.delimiters.subcomponent else HL7_DELIMITERS)
+@lru_cache(maxsize=64)
+def _writer(delimiters: Delimiters) -> Writer:
+    return Writer(delimiters if delimiters.subcomponent else HL7_DELIMITERS)
 
 
 def _echo(message: WireMessage, field: str, components: int = 1, first_length: int = TEXT_LENGTH) -> str:
     """A field's components, each cut to the length that HL7 allows."""
-    write, lengths = _writer(message), [first_length, *[TEXT_LENGTH] * (components - 1)]
-    return write.joined(
-        *(write.cut(message.text(f"{field}.{n}"), length) for n, length in enumerate(lengths, 1))
-    )
+    return _rewritten(message.as_sent(field), message.delimiters, components, first_length)
+
+
+@lru_cache(maxsize=1024)
+def _rewritten(sent: str, delimiters: Delimiters, components: int, first_length: int) -> str:
+    """Cached, since a sender's header names the same systems in every message."""
+    write, lengths = _writer(delimiters), [first_length, *[TEXT_LENGTH] * (components - 1)]
+    parts = (delimiters.text([sent], Position("", 0, number, 0)) for number in range(1, components + 1))
+    return write.joined(*map(write.cut, parts, lengths))
 
 
 def _header(message: WireMessage, answer: _Answer, now: datetime, number: int) -> str:
-    write, (kind, _, event) = _writer(message), answer.kind.partition("^")
+    write, (kind, _, event) = _writer(message.delimiters), answer.kind.partition("^")
     sender, its_site, receiver, own_site = (_echo(message, f"MSH-{n}", 3, NAME_LENGTH) for n in (3, 4, 5, 6))
     fields = {
         3: receiver or "hemogate", 4: own_site, 5: sender, 6: its_site, 7: moment(now, now.tzinfo),
@@ -156,7 +163,7 @@ def _header(message: WireMessage, answer: _Answer, now: datetime, number: int) -
 
 def _verdict(message: WireMessage, code: str, problem: str | None = None, version: str = "") -> list[str]:
     """The cause stands in MSA-3 until HL7 2.6, and in an ERR segment from 2.5."""
-    write = _writer(message)
+    write = _writer(message.delimiters)
     msa = {1: code, 2: write.cut(message.text("MSH-10")) or '""'}
     if problem is None or code == "CA":
         return [write.segment("MSA", msa)]

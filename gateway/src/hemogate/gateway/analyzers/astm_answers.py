@@ -14,9 +14,9 @@ _BLANK = re.compile(r"\{(\w+)\}")
 def astm_answer(message: WireMessage, profile: Profile, found: Found, now: datetime) -> list[bytes]:
     """In the sender's own delimiters and character set."""
     marks, layout = message.delimiters, profile.astm
-    common = {"now": f"{now:%Y%m%d%H%M%S}", "sample": message.field("Q", 2)}
+    common = {"now": f"{now:%Y%m%d%H%M%S}", "sample": message.as_sent("Q-3")[:200]}
     declared = marks.repeat + marks.component + marks.escape
-    version = message.field("H", 12) or "LIS2-A2"
+    version = message.as_sent("H-13")[:200] or "LIS2-A2"
     lines = [marks.field.join(["H", declared, "", "", "hemogate", *[""] * 6, "P", version, common["now"]])]
     if not any(work for _, work in found):
         lines += _filled(message, layout.no_orders, common)

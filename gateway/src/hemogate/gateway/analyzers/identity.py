@@ -10,6 +10,8 @@ from hemogate.gateway.analyzers.records import MAX_FIELD_LENGTH, Delimiters, Pos
 _RANKS = {"MR": 0, "MRN": 0, "": 1, "PI": 1, "PT": 1, "SS": 3, "SSN": 3}
 _OTHER_RANK = 2
 _MAX_REPEATS = 20
+# In one repeat: the id, the three parts of its authority, and its type.
+_ID_PARTS = [Position("PID", 0, *part) for part in ((1, 0), (4, 1), (4, 2), (4, 3), (5, 0))]
 
 
 class PatientId(NamedTuple):
@@ -61,10 +63,7 @@ def patient_ids_in(record: Record, number: int, delimiters: Delimiters) -> Itera
     """The field repeats, and each repeat is `id^check digit^scheme^authority^type`."""
     field = "".join(record[number : number + 1])[:MAX_FIELD_LENGTH]
     for repeat in filter(None, field.split(delimiters.repeat)[:_MAX_REPEATS]):
-        id, name, universal_id, scheme, type = (
-            delimiters.text([repeat], Position("PID", 0, *part))
-            for part in ((1, 0), (4, 1), (4, 2), (4, 3), (5, 0))
-        )
+        id, name, universal_id, scheme, type = [delimiters.text([repeat], part) for part in _ID_PARTS]
         if not type and name.upper() in ("MR", "SS"):
             # The sender is one component short.
             name, type = "", name

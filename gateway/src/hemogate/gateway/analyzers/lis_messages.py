@@ -8,7 +8,7 @@ from msgspec import json
 
 from hemogate.gateway.analyzers.identity import PatientId, patient_id, patient_ids_in, sample_ids
 from hemogate.gateway.analyzers.profile import Profile, holds
-from hemogate.gateway.analyzers.records import Position, Record, Unreadable, WireMessage
+from hemogate.gateway.analyzers.records import Record, Unreadable, WireMessage, position_of
 from hemogate.gateway.analyzers.samples import SIMULATOR
 from hemogate.gateway.analyzers.segments import TEXT_LENGTH, Writer
 from hemogate.gateway.analyzers.times import read_time
@@ -101,7 +101,7 @@ class _Reading:
         self._zone = self._sent_at.tzinfo if self._sent_at else profile.timezone
 
     def _first(self, context: Context, *positions: str) -> str:
-        places = map(Position.parse, positions)
+        places = map(position_of, positions)
         return next(filter(None, (self._marks.text(context.get(at.record, []), at) for at in places)), "")
 
     def _components(self, context: Context, count: int, *fields: str) -> list[str]:

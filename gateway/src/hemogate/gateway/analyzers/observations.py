@@ -92,6 +92,7 @@ def _unit(analyte: str | None, field: str, delimiters: Delimiters, profile: Prof
     return whole if parts[0].endswith("10") else parts[0] or whole
 
 
+@lru_cache(maxsize=_MAX_REMEMBERED)
 def read_value(field: str, delimiters: Delimiters) -> float | str | None:
     """A number, or the mask that stands in its place. HL7's `>^440` is `>440`."""
     first, _, rest = field.partition(delimiters.component)

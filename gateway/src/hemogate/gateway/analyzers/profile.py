@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -256,6 +256,8 @@ class Profiles:
             raise UnusableInput(f"analyzers.profile_dir: {folder} is not a folder")
         self._files = [*(sorted(folder.glob("*.toml")) if folder else ()), *sorted(_SHIPPED.glob("*.toml"))]
         self._by_name: dict[str, Profile] = {}
+        # Every profile extends the generic one, which is also the longest to parse.
+        self._read = cache(_read_file)
         for file in self._files:
             if file.stem.lower() not in self._by_name:
                 self._by_name[file.stem.lower()] = self._load(file)
@@ -283,11 +285,7 @@ class Profiles:
 
     def _resolve(self, file: Path, children: tuple[Path, ...]) -> dict[str, Any]:
         """A file's keys laid over those of the profile that it extends."""
-        try:
-            own = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-            own["tests"] = _by_code(own.get("tests", {}))
-        except ValueError as error:
-            raise UnusableInput(f"{file}: {error}") from None
+        own = dict(self._read(file))
         if file == _SHIPPED / f"{GENERIC}.toml":
             return own
         seen = (*children, file)
@@ -303,7 +301,7 @@ class Profiles:
             # A variant must not capture the analyzers of the profile that it extends.
             for protocol in _FORMATS:
                 if isinstance(merged[protocol], dict):
-                    merged[protocol].pop("match", None)
+                    merged[protocol] = merged[protocol] | {"match": []}
         for code, names in own["tests"].items():
             hidden = WITH_CRITICAL_LIMIT.intersection([*names, *merged["tests"].get(code, ())])
             if hidden and (role := next(filter(ROLES.__contains__, names), None)):
@@ -314,6 +312,14 @@ class Profiles:
             both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
             merged[key] = merged[key] | value if both_tables else value
         return merged
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        keys = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return keys | {"tests": _by_code(keys.get("tests", {}))}
+    except ValueError as error:
+        raise UnusableInput(f"{file}: {error}") from None
 
 
 def _by_code(tests: object) -> dict[str, list[str]]:

@@ -54,7 +54,8 @@ class Position(NamedTuple):
         return cls(record, int(field) - (len(record) == 1), int(component), int(subcomponent))
 
 
-@dataclass(frozen=True)
+# Compared by identity, which is quick to hash. Messages that declare the same delimiters share one object.
+@dataclass(frozen=True, eq=False)
 class Delimiters:
     field: str
     component: str
@@ -151,6 +152,8 @@ class WireMessage:
         is_1238 = self.protocol == "astm" and bool(self.first.keys() & IN_ASTM_1238) and "R" not in self.first
         self.format: Format = "astm1238" if is_1238 else self.protocol
         self.delimiters = _delimiters(self.format, field, fields[1][:8])
+        # HL7's message type. Some senders join it to the event, as ORU_R01.
+        self.kind = self.text("MSH-9")[:3].upper()
 
     @property
     def is_whole(self) -> bool:
@@ -160,21 +163,17 @@ class WireMessage:
 
     def text(self, position: str) -> str:
         """What stands at a position in the first record of its type."""
-        place = _position(position)
-        return self.delimiters.text(self.first.get(place.record, []), place)
-
-    @property
-    def kind(self) -> str:
-        """HL7's message type. Some senders join it to the event, as ORU_R01."""
-        return self.text("MSH-9")[:3].upper()
+        place = position_of(position)
+        return self.delimiters.text(record, place) if (record := self.first.get(place.record)) else ""
 
     @property
     def event(self) -> str:
         return (self.text("MSH-9.2") or self.text("MSH-9.1")[4:])[:3]
 
-    def field(self, record: str, index: int) -> str:
-        """A field as it was sent, to be echoed in an answer."""
-        return "".join(self.first.get(record, [])[index : index + 1])[:200]
+    def as_sent(self, position: str) -> str:
+        """A whole field with its delimiters and escapes, to be echoed in an answer."""
+        record, index, _, _ = position_of(position)
+        return "".join(self.first.get(record, [])[index : index + 1])[:MAX_FIELD_LENGTH]
 
 
-_position = lru_cache(Position.parse)
+position_of = lru_cache(Position.parse)

@@ -65,9 +65,9 @@ class Rows:
         self.read(order)
 
     def read(self, order: Order) -> None:
-        for place in order.rows:
-            record = order.message.records[place]
-            if record[0] == self._layout.test.record:
+        result = self._layout.test.record
+        for record in map(order.message.records.__getitem__, order.rows):
+            if record[0] == result:
                 self.has_results = True
                 self._read_result(record)
             elif record[0] == self._layout.comment.record:
@@ -127,7 +127,7 @@ class Rows:
             self.alarms.append(f"{record[0]} record: {' '.join(texts)}")
 
     def _read_result(self, record: Record) -> None:
-        layout, delimiters, row = self._layout, self._delimiters, {record[0]: record}
+        layout, delimiters = self._layout, self._delimiters
         test, unit = self._field(record, layout.test), self._field(record, layout.unit)
         meaning = meaning_of(test, unit, delimiters, self._profile)
         if meaning.role == IGNORED:
@@ -142,6 +142,7 @@ class Rows:
         else:
             marks = tuple([record[field] for field in layout.mark_fields if field < len(record)])
             if (verdict := self._verdicts.get(marks)) is None:
+                row = {record[0]: record}
                 verdict = self._verdicts[marks] = _Verdict(
                     holds(layout.failed, row, delimiters), holds(layout.doubtful, row, delimiters)
                 )
