@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from io import TextIOWrapper
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
@@ -14,6 +13,8 @@ from hemogate.gateway.files.options import ReadOptions
 from hemogate.gateway.terminal import printable
 
 Format = StrEnum("Format", ["json", "csv", "table"])
+# Standard output's own buffer holds only a few answers, and under PYTHONUNBUFFERED none.
+_BUFFER_BYTES = 64 * 1024
 
 
 @reads_files
@@ -36,14 +37,13 @@ def score(
     settings, bad = load_settings(config), BadRows(file)
     deliveries = read_deliveries(file, reading, settings.analyzers.profile_dir)
     answers = scoring.score(deliveries, settings, data_dir, reading.note, bad.report)
-    if format == "csv":
-        cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", newline="")
-        count = output.write_csv(answers, sys.stdout)
-    elif format == "table" or (format is None and sys.stdout.isatty()):
-        count = output.write_table(_summaries(answers), sys.stdout.buffer)
-    else:
-        count = sum(sys.stdout.buffer.write(answer + b"\n") > 0 for answer in answers)
-    sys.stdout.flush()
+    with open(sys.stdout.fileno(), "wb", _BUFFER_BYTES, closefd=False) as out:
+        if format == "csv":
+            count = output.write_csv(answers, out)
+        elif format == "table" or (format is None and out.isatty()):
+            count = output.write_table(_summaries(answers), out)
+        else:
+            count = sum(out.write(answer + b"\n") > 0 for answer in answers)
     if not count:
         reading.note(f"{file.name} holds no measurement to score")
     bad.conclude(count - bad.count)

@@ -1,11 +1,13 @@
 """`score`'s answers as CSV or as a table. Each writer returns how many it wrote, and holds few at once."""
 
+import csv
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from tempfile import TemporaryFile
-from typing import IO, Any, TextIO
+from types import SimpleNamespace
+from typing import IO, Any
 
 from msgspec import json
 
@@ -14,16 +16,22 @@ from hemogate.gateway.store import export
 _ROWS_AT_ONCE = 500
 
 
-def write_csv(answers: Iterable[bytes], out: TextIO) -> int:
-    """The answers wait in a temporary file, since the last of them may still add a column."""
+def write_csv(answers: Iterable[bytes], out: IO[bytes]) -> int:
+    """The lines wait in a temporary file, since a later answer may add a column, for which they need a comma."""
+    columns, count, lines = export.Columns(), 0, list[str]()
+    writer = csv.writer(SimpleNamespace(write=lines.append))
     with TemporaryFile() as spool:
-        spool.writelines(json.encode(_for_spreadsheet(json.decode(answer))) + b"\n" for answer in answers)
-
-        def records() -> Iterator[dict[str, Any]]:
+        for answer in answers:
+            writer.writerow(row := columns.row(_for_spreadsheet(json.decode(answer))))
+            spool.write(json.encode((len(row), lines.pop())) + b"\n")
+            count += 1
+        if count:
+            writer.writerow(header := columns.header())
+            out.write(lines.pop().encode())
             spool.seek(0)
-            return map(json.decode, spool)
-
-        return export.write_csv(records, out)
+            for width, line in map(json.decode, spool):
+                out.write(line.removesuffix("\r\n").encode() + b"," * (len(header) - width) + b"\r\n")
+    return count
 
 
 def _for_spreadsheet(answer: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import csv
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from math import inf
@@ -130,33 +130,45 @@ def write_json_lines(records: Callable[[], Iterator[Record]], out: TextIO) -> in
 
 def write_csv(records: Callable[[], Iterator[Record]], out: TextIO) -> int:
     """`records` is read twice, first for the columns, so it must come from one snapshot."""
-    columns: dict[str, None] = {}
-    count = 0
-    for count, record in enumerate(records(), 1):  # noqa: B007
-        columns.update((name, None) for name, _ in _cells(record))
-        if len(columns) > MAX_COLUMNS:
-            raise UnusableInput(
-                f"these records have over {MAX_COLUMNS:,} different fields; export them as JSON"
-            )
-    if count:
-        writer = csv.DictWriter(out, columns)
-        writer.writerow({name: as_text(name) for name in columns})
-        writer.writerows({name: _cell(value) for name, value in _cells(record)} for record in records())
+    columns = Columns()
+    if count := sum(1 for _ in map(columns.row, records())):
+        writer = csv.writer(out)
+        writer.writerow(columns.header())
+        writer.writerows(map(columns.row, records()))
     return count
 
 
-def _cells(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+class Columns:
+    """A table's columns, in the order in which records first have them. A nested field is named `outer.inner`."""
+
+    def __init__(self) -> None:
+        self._empty_row: dict[str, Any] = {}
+
+    def header(self) -> list[str]:
+        return list(map(as_text, self._empty_row))
+
+    def row(self, record: Mapping[str, Any]) -> Collection[Any]:
+        """A cell for each column so far. The record's new fields become the last columns."""
+        _fill(cells := self._empty_row.copy(), record, "")
+        if len(cells) > MAX_COLUMNS:
+            raise UnusableInput(
+                f"these records have over {MAX_COLUMNS:,} different fields; export them as JSON"
+            )
+        if len(cells) > len(self._empty_row):
+            self._empty_row = dict.fromkeys(cells)
+        return cells.values()
+
+
+def _fill(cells: dict[str, Any], record: Mapping[str, Any], prefix: str) -> None:
     for key, value in record.items():
-        if isinstance(value, dict):
-            yield from _cells(value, f"{prefix}{key}.")
+        if type(value) is float:
+            cells[prefix + key] = value
+        elif isinstance(value, str):
+            cells[prefix + key] = as_text(value)
+        elif isinstance(value, dict):
+            _fill(cells, value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return as_text(value)
-    return json.encode(value).decode() if isinstance(value, list | bool) else value
+            cells[prefix + key] = json.encode(value).decode() if isinstance(value, (list, bool)) else value
 
 
 def as_text(text: str) -> str:
