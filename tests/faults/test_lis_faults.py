@@ -194,6 +194,42 @@ def test_a_correction_marks_what_changed_in_one_that_the_lis_did_not_take(lab_wi
     assert changed == [set(), {"PLT", "WBC"}, {"PLT"}]
 
 
+def notes_of(message):
+    return [str(segment[3]) for segment in message if str(segment[0]) == "NTE"]
+
+
+def test_a_correction_without_its_final_holds_the_whole_result_and_says_what_was_missed(lab_with):
+    lab = lab_with(lambda message: ["AE" if message["OBR.F25"] == "F" else "AA"])
+    lab.run("A100200", **LOW)
+    lab.act("A100200", "verify", values={"plt": 140}, reason="Clumps")
+    lab.act("A100200", "correct", comment="Seen again", reason="Comment added")
+    wait_until(lambda: len(lab.lis.filed) == 2)
+    assert lab.lis.statuses("A100200") == "PFC"
+    _, final, correction = lab.lis.received
+    results = [[(str(row[3]), str(row[5])) for row in each.segments("OBX")] for each in (final, correction)]
+    assert results[0] == results[1] and ("777-3^PLT^LN", "140") in results[1]
+    assert not any("replace" in note for note in notes_of(final))
+    _, notice, *reasons, _ = notes_of(correction)
+    assert "did not acknowledge" in notice
+    assert reasons == [
+        "Reason in a replaced report: Clumps",
+        "Reason, since the replaced report: Comment added",
+    ]
+
+
+def test_a_finding_that_a_refused_correction_took_back_is_taken_back_by_the_next(lab_with):
+    answers = iter(["AA", "AA", "AE", "AA", "AA"])
+    lab = lab_with(lambda message: [next(answers)])
+    lab.run("A100200", **LOW)
+    lab.act("A100200", "verify", comment="Giant platelets")
+    lab.act("A100200", "correct", comment="Normal platelets", reason="Wrong slide")
+    for plt in (140, 150):
+        lab.act("A100200", "correct", values={"plt": plt}, reason="Recounted")
+    wait_until(lambda: len(lab.lis.filed) == 4)
+    taken_back = [[note for note in notes_of(each) if "taken back" in note] for each in lab.lis.filed]
+    assert taken_back == [[], [], ["Reported before, and now taken back: Giant platelets"], []]
+
+
 @pytest.mark.parametrize("steps", [["CA", "AE"], ["CA", 0.5, "AE"]], ids=["at once", "later"])
 def test_an_error_after_a_commit_is_a_refusal(lab_with, steps):
     lab = lab_with(lambda message: steps if message["OBR.F3"] == "UNKNOWN-1" else ["CA", "AA"])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hemogate.gateway.lis.missed import with_missed_changes
 from hemogate.gateway.store import quality, reports
 from hemogate.pipelines.cbc.settings import CbcSettings
 from tests.support.bench import BARCODE, with_hgb
@@ -77,7 +78,8 @@ def test_a_corrected_sex_corrects_the_marks_that_it_changes_and_nothing_else(lab
     assert (before["HGB"], after["HGB"], after["PLT"]) == (("", "F"), ("L", "C"), ("", "F"))
     assert lab.reports(count)[1].changed == []
     lab.act("correct", count, values={"plt": 240}, reason="Recounted")
-    assert "hgb" in reports.missed_changes(lab.db, 3)
+    versions = reports.of_specimen(lab.db, count["specimen_id"])
+    assert "hgb" in with_missed_changes(versions[-1].report, versions)[0].changed
 
 
 @pytest.mark.parametrize("rule", ['action = "note"\nwithhold = ["mcv"]', 'pending = ["mcv"]'])

@@ -15,10 +15,9 @@ from contextlib import suppress
 from datetime import tzinfo
 from functools import partial
 
-from msgspec.structs import replace
-
 from hemogate.gateway.intake.entries import Committed
 from hemogate.gateway.intake.queue import Intake
+from hemogate.gateway.lis.missed import with_missed_changes
 from hemogate.gateway.lis.oru import oru
 from hemogate.gateway.lis.retries import RetrySchedule
 from hemogate.gateway.lis.sender import HUNG_UP, NO_ANSWER, NOT_SENT, Answer, Sender, Unreachable
@@ -26,6 +25,7 @@ from hemogate.gateway.lis.settings import LisSettings
 from hemogate.gateway.store import outbox, refusals, reports
 from hemogate.gateway.store.database import transaction
 from hemogate.gateway.store.refusals import Again, Retry
+from hemogate.pipelines.specimens.record import Report
 
 log = logging.getLogger(__name__)
 
@@ -210,10 +210,11 @@ class Forwarder:
             return None
         if report.isolated and not report.simulated:
             return Answer(NOT_SENT, "a real count was judged without history, in a simulated data folder")
-        if report.version > 2 and (missed := reports.missed_changes(self._db, seq)):
-            report = replace(report, changed=[*report.changed, *missed])
+        missed: list[Report] = []
+        if report.version > 1:
+            report, missed = with_missed_changes(report, reports.of_specimen(self._db, report.specimen_id))
         try:
-            message = oru(report, self._site, self._settings, self._zone)
+            message = oru(report, self._site, self._settings, self._zone, missed)
         except Exception as error:
             # One report must not stop the others, nor the gateway.
             return Answer(NOT_SENT, f"hemogate could not write it as HL7 ({type(error).__name__})")

@@ -1,6 +1,6 @@
 """A tube's report as an HL7 2.5.1 ORU^R01 message."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 
@@ -57,8 +57,17 @@ _write = Writer()
 _text = _write.text
 
 
-def oru(report: Report, site: str, settings: LisSettings, zone: tzinfo | None = None) -> bytes:
-    """The same arguments give the same bytes. `zone` is the site's, or else this machine's."""
+def oru(
+    report: Report,
+    site: str,
+    settings: LisSettings,
+    zone: tzinfo | None = None,
+    missed: Sequence[Report] = (),
+) -> bytes:
+    """The same arguments give the same bytes. `zone` is the site's, or else this machine's.
+
+    `missed` are the verified versions just before this one that the LIS has not acknowledged, oldest first.
+    """
     status, made, order = _STATUS[report.status], moment(report.made_at, zone), report.order
     if status == "P" and all(value is None for value in report.values.values()):
         status = "I"
@@ -89,7 +98,7 @@ def oru(report: Report, site: str, settings: LisSettings, zone: tzinfo | None = 
         segments.append(_write.segment("OBR", request))
         lacking = [test for test in panels.lacking(order, report.values) if test in panel.tests]
         notes = [
-            *_notes(report, status),
+            *_notes(report, status, missed),
             *(f"{panels.TESTS[test]}: not run" for test in lacking if report.signed),
         ]
         for count, note in enumerate(notes, 1):
@@ -102,7 +111,7 @@ def oru(report: Report, site: str, settings: LisSettings, zone: tzinfo | None = 
     return "".join(segments).encode()
 
 
-def _notes(report: Report, status: str) -> Iterator[str]:
+def _notes(report: Report, status: str, missed: Sequence[Report]) -> Iterator[str]:
     if status == "P":
         yield "Preliminary: to be reviewed before release"
     elif status == "I":
@@ -111,8 +120,15 @@ def _notes(report: Report, status: str) -> Iterator[str]:
         yield f"{'Cancelled' if status == 'X' else 'Withdrawn, to be verified again,'} by {report.verified_by}"
     elif report.verified_by != AUTO:
         yield f"Verified by {report.verified_by}"
+    if missed:
+        yield (
+            "This report holds the whole result. It replaces one that the LIS did not acknowledge, "
+            "so values may differ from those shown before"
+        )
+    yield from (f"Reason in a replaced report: {each.reason}" for each in missed if each.reason)
     if report.reason:
-        yield f"Reason: {report.reason}"
+        # It may say that no value has changed, which holds only against the version before.
+        yield f"Reason{', since the replaced report' * bool(missed)}: {report.reason}"
     yield from report.flags
     for call in report.calls:
         read_back = {True: ", who read it back", False: ", with no read-back", None: ""}[call.read_back]

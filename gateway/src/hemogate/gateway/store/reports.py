@@ -4,7 +4,6 @@ import sqlite3
 import zlib
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import json, msgpack, structs
@@ -91,16 +90,6 @@ def mark_delivered(db: sqlite3.Connection, taken: Mapping[int, float]) -> None:
 
 def mark_undelivered(db: sqlite3.Connection, seq: int) -> None:
     db.execute("UPDATE reports SET delivered_at = NULL WHERE seq = ?", (seq,))
-
-
-def missed_changes(db: sqlite3.Connection, seq: int) -> list[str]:
-    """The results that changed in the versions between this one and the last that the LIS took."""
-    query = """SELECT old.payload, old.delivered_at FROM reports AS new
-               JOIN reports AS old ON old.specimen = new.specimen AND old.version < new.version
-               WHERE new.seq = ? ORDER BY old.version DESC"""
-    missed = takewhile(lambda row: row[1] is None, db.execute(query, (seq,)).fetchall())
-    versions = (decode(payload) for payload, _ in missed)
-    return [name for each in versions for name in (*each.changed, *each.amended)]
 
 
 def listed_before(db: sqlite3.Connection, seq: int) -> list[int]:

@@ -228,15 +228,15 @@ def _results(report: Report) -> dict[str, object]:
 def _with_changes(report: Report, last: Report | None) -> Report:
     if last is None or not last.signed:
         return structs.replace(report, changed=list(_results(report)))
-    now, kept = _results(report), _words(report)
+    now, kept = _results(report), findings_and_comments(report)
     return structs.replace(
         report,
         changed=[name for name, was in _results(last).items() if now.get(name) != was],
-        retracted=[text for text in _words(last) if text not in kept],
+        retracted=[text for text in findings_and_comments(last) if text not in kept],
     )
 
 
-def _words(report: Report) -> list[str]:
+def findings_and_comments(report: Report) -> list[str]:
     """They go to the LIS as notes, which have no status of their own to say that one is taken back."""
     comments = [*(report.slide.comments if report.slide else ()), report.comment]
     return [*differential.finding_labels(report.morphology), *filter(None, comments)]
