@@ -65,14 +65,14 @@ def _acknowledgement(message: WireMessage, code: str, problem: str | None = None
     if message.kind == "OML" and code.startswith("A") and _event(message) in _TO_ORDERS:
         kind = f"ORL^{_TO_ORDERS[_event(message)]}"
         version = version if version in _VERSIONS[2:5] else _USUAL_VERSION
-    return _Answer(kind, version, _verdict(message, code, problem, version))
+    return _Answer(kind, version, _msa_and_err(message, code, problem, version))
 
 
 def _to_query(message: WireMessage, profile: Profile, work: Work | None, now: datetime) -> list[_Answer]:
     """To a QRY or a QBP, the order follows in a message of its own."""
     (kind, refusal, versions), write = _TO_QUERIES[message.kind], _writer(message.delimiters)
     version = _version(message) if _version(message) in versions else _USUAL_VERSION
-    body, status = _verdict(message, "AA" if work else refusal), "OK" if work else "NF"
+    body, status = _msa_and_err(message, "AA" if work else refusal), "OK" if work else "NF"
     if message.kind == "ORM":
         order = hl7_answers.order_response(write, work, profile, now) if work else ()
         return [_Answer(kind, version, [*body, *order])]
@@ -161,7 +161,7 @@ def _header(message: WireMessage, answer: _Answer, now: datetime, number: int) -
     return write.header(fields | ({15: "NE", 16: "AL"} if kind == "OML" else {}))
 
 
-def _verdict(message: WireMessage, code: str, problem: str | None = None, version: str = "") -> list[str]:
+def _msa_and_err(message: WireMessage, code: str, problem: str | None = None, version: str = "") -> list[str]:
     """The cause stands in MSA-3 until HL7 2.6, and in an ERR segment from 2.5."""
     write = _writer(message.delimiters)
     msa = {1: code, 2: write.cut(message.text("MSH-10")) or '""'}

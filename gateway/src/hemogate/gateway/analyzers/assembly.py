@@ -16,7 +16,7 @@ _IN_ASTM_1238 = {sent.encode(): kind.encode() for sent, kind in IN_ASTM_1238.ite
 class Assembler:
     """A message runs from its header to ASTM's L record, the next header, or a `finish`.
 
-    After a failure an ASTM sender does not repeat the samples that it got past (LIS02's storage rule).
+    After a failure an ASTM sender does not repeat the samples that it had finished (LIS02's storage rule).
     So each sample is handed over as soon as the next begins, under its header and a made-up L record.
     """
 
@@ -42,7 +42,7 @@ class Assembler:
         return self._lines
 
     def feed(self, text: bytes, framed: bool = False) -> Iterator[Received]:
-        """Text that is no record is line noise, unless it came in a frame: then it is handed over too."""
+        """Text that is not a record is line noise, unless it came in a frame: then it is handed over too."""
         self._framed = framed
         for piece in text.splitlines(keepends=True):
             self._partial += piece

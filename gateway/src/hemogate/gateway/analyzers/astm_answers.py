@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from hemogate.gateway.analyzers.profile import Profile
-from hemogate.gateway.analyzers.queries import Asked, Found, Work, local_time
+from hemogate.gateway.analyzers.queries import QueriedSample, QueriedWork, Work, local_time
 from hemogate.gateway.analyzers.records import WireMessage
 
-_BLANK = re.compile(r"\{(\w+)\}")
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
-def astm_answer(message: WireMessage, profile: Profile, found: Found, now: datetime) -> list[bytes]:
+def astm_answer(message: WireMessage, profile: Profile, found: QueriedWork, now: datetime) -> list[bytes]:
     """In the sender's own delimiters and character set."""
     marks, layout = message.delimiters, profile.astm
     common = {"now": f"{now:%Y%m%d%H%M%S}", "sample": message.as_sent("Q-3")[:200]}
@@ -26,7 +26,9 @@ def astm_answer(message: WireMessage, profile: Profile, found: Found, now: datet
             # A tube with no order has its records too, where the analyzer expects them.
             patterns = layout.order if work else layout.no_orders[:-1]
             fields = (
-                common | {"sample": asked.field} | (_of(message, profile, asked, work, now) if work else {})
+                common
+                | {"sample": asked.field}
+                | (_order_fields(message, profile, asked, work, now) if work else {})
             )
             for line in _filled(message, patterns, fields):
                 record = line.split(marks.field)
@@ -41,10 +43,12 @@ def _filled(message: WireMessage, patterns: Sequence[str], fields: Mapping[str, 
     marks = message.delimiters
     own_marks = str.maketrans("|^", marks.field + marks.component)
     for pattern in patterns:
-        yield _BLANK.sub(lambda blank: fields.get(blank[1], blank[0]), pattern.translate(own_marks))
+        yield _PLACEHOLDER.sub(lambda blank: fields.get(blank[1], blank[0]), pattern.translate(own_marks))
 
 
-def _of(message: WireMessage, profile: Profile, asked: Asked, work: Work, now: datetime) -> dict[str, str]:
+def _order_fields(
+    message: WireMessage, profile: Profile, asked: QueriedSample, work: Work, now: datetime
+) -> dict[str, str]:
     marks, tube, order = message.delimiters, work.tube, work.order
     family, given = (*(order.patient_name or ()), "", "")[:2]
     collected = local_time(order.collected_at, now)

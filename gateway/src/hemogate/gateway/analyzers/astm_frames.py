@@ -34,7 +34,7 @@ class Frame(NamedTuple):
         return self.body[1:-1] + (b"\r" if self.body.endswith(ETX) else b"")
 
 
-class Loose(NamedTuple):
+class Unframed(NamedTuple):
     """Bytes outside any frame: line ends, noise, or records sent with no link layer."""
 
     text: bytes
@@ -73,13 +73,13 @@ class FrameScanner:
         """The text of the frame under way."""
         return bytes(self._body or b"")[1:]
 
-    def feed(self, data: bytes) -> Iterator[Frame | Loose | bytes]:
+    def feed(self, data: bytes) -> Iterator[Frame | Unframed | bytes]:
         at = 0
         while at < len(data):
             if self._body is None:
                 found = _OUTSIDE_A_FRAME.search(data, at)
                 if (end := found.start() if found else len(data)) > at:
-                    yield Loose(data[at:end])
+                    yield Unframed(data[at:end])
                 at = end + 1
                 if found and found[0] == STX:
                     self._body, self._checksum = bytearray(), None

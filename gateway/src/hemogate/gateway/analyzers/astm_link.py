@@ -1,8 +1,8 @@
 """The host's end of an ASTM link (CLSI LIS01), without I/O.
 
 - A frame is acknowledged only after every message that it completes has been handed over.
-- Text counts once: a damaged frame or one out of turn gets NAK, and a repeated one gets ACK again.
-- A message that breaks off is handed over as it stands, so that it is rejected in plain sight.
+- A frame's text is used once: a damaged frame or one out of turn gets NAK, and a repeated one gets ACK again.
+- A message that breaks off is handed over as it stands, so that it is listed among the rejected messages.
 - The host sends only answers to queries, and gives way if the analyzer bids at the same moment.
 - Records that come with no frames (Sysmex's E1381-95 mode on TCP) are taken, and never acknowledged.
 """
@@ -14,7 +14,16 @@ from typing import Literal
 
 from hemogate.gateway.analyzers.assembly import Assembler
 from hemogate.gateway.analyzers.astm_answers import astm_answer
-from hemogate.gateway.analyzers.astm_frames import ACK, ENQ, EOT, NAK, Frame, FrameScanner, Loose, frames_of
+from hemogate.gateway.analyzers.astm_frames import (
+    ACK,
+    ENQ,
+    EOT,
+    NAK,
+    Frame,
+    FrameScanner,
+    Unframed,
+    frames_of,
+)
 from hemogate.gateway.analyzers.link import Steps
 from hemogate.gateway.analyzers.records import ASTM_HEADER
 from hemogate.gateway.analyzers.translation import Translation
@@ -58,7 +67,7 @@ class AstmLink:
         for token in self._scanner.feed(data):
             if isinstance(token, Frame):
                 yield from self._receive(token)
-            elif isinstance(token, Loose):
+            elif isinstance(token, Unframed):
                 if self._state == "neutral":
                     yield from self._receive_unframed(token.text)
             elif self._state in ("bidding", "sending"):
@@ -133,7 +142,7 @@ class AstmLink:
                 self._state = "sending"
                 yield self._unsent[0]
         else:
-            # EOT acknowledges a frame too, with a wish to send that may be ignored.
+            # EOT also acknowledges a frame. Its request to interrupt may be ignored.
             self._refusals = self._refusals + 1 if reply == NAK else 0
             if reply != NAK:
                 self._unsent.popleft()

@@ -33,7 +33,7 @@ _READ_BYTES = 16 * 1024
 
 
 class Conversation(asyncio.BufferedProtocol):
-    """It holds the messages of two reads at most: reading pauses while either side is behind."""
+    """It holds two reads' messages at most: reading pauses while the store or the peer is behind."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Conversation(asyncio.BufferedProtocol):
         self._timer: asyncio.TimerHandle | None = None
         self._deadline: float | None = None
         self._buffer = memoryview(bytearray(_READ_BYTES))
-        self._has_spoken = False
+        self._has_sent_bytes = False
         self._can_write = True
         self._ending = False
 
@@ -82,11 +82,11 @@ class Conversation(asyncio.BufferedProtocol):
         """A serial port calls this directly."""
         if self._ending:
             return
-        if not self._has_spoken and _HTTP.match(data):
+        if not self._has_sent_bytes and _HTTP.match(data):
             log.warning("%s: closed a connection that spoke HTTP", self._translator.device)
             self.close()
             return
-        self._has_spoken = True
+        self._has_sent_bytes = True
         self._translator.under_way.add(self.unfinished)
         self._work.append(self._link.feed(data))
         self._advance()
@@ -131,7 +131,7 @@ class Conversation(asyncio.BufferedProtocol):
         if (transport := self._transport) is not None and not transport.is_closing():
             transport.write(bytes(replies))
             if self._ending and not self._work:
-                # A peer that does not read must not keep its place.
+                # `close` would wait for good on a peer that does not read, and hold one of the port's connections.
                 transport.close() if self._can_write else transport.abort()
             elif len(self._work) > 1 or not self._can_write or self._ending:
                 transport.pause_reading()
@@ -168,7 +168,7 @@ class Conversation(asyncio.BufferedProtocol):
         self._advance()
 
     def _translate(self, received: Received) -> Translation:
-        """One that has stopped the process too often is rejected unread."""
+        """A message that has crashed the gateway too often is rejected unread."""
         unread = Delivery(KIND, self._translator.device, received.data, time.time(), received.data)
         if self._intake.suspects.is_guilty(key := suspects.key_of(unread)):
             return Translation([suspects.set_aside(unread)])

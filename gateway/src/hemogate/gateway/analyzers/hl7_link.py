@@ -49,7 +49,7 @@ class Hl7Link:
             self._answers = []
             yield together
             for received, answers in zip(together, self._answers, strict=False):
-                # A sender that broke off is not waiting, and would take this for its next message's answer.
+                # A sender that broke off is not waiting, and would take this as the answer to its next message.
                 if received.problem in (None, TOO_LARGE):
                     yield from map(block, answers)
 

@@ -1,4 +1,4 @@
-"""Whose count it is: the tube's id, and the patient's with its authority."""
+"""The sample id, and the patient id with its assigning authority."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def sample_ids(layout: Layout, context: Mapping[str, Record], delimiters: Delimi
 
 
 def patient_id(layout: Layout, context: Mapping[str, Record], delimiters: Delimiters) -> PatientId | None:
-    """In a later field, an id of no stated type may be a bed's, so it ranks with the other types."""
+    """The best-ranked id. After the first position, an id with no type may be a bed number, so it ranks lower."""
     found = (
         (_OTHER_RANK if later and not each.type else each.rank, each)
         for later, position in enumerate(layout.patient_id)

@@ -7,13 +7,13 @@ from typing import Protocol
 from hemogate.gateway.analyzers.received import Received
 from hemogate.gateway.analyzers.translation import Translation
 
-# Bytes to send, or messages to store. A link goes no further than the step that was last taken from it,
-# so whoever stores a message before taking the next step has stored it before its acknowledgement.
+# Bytes to send, or messages to store. A link yields a message before its acknowledgement, so a caller
+# that stores each message before it takes the next step never acknowledges one that is not on disk.
 Steps = Iterator[bytes | Received | list[Received]]
 
 
 class Link(Protocol):
-    # A sender that is not answered within this many seconds would take the answer for that to its next bytes.
+    # After this many seconds the sender has given up, and would take a late answer as that to its next frame.
     patience_seconds: float
 
     @property

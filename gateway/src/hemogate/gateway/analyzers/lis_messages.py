@@ -29,10 +29,10 @@ _ACTIONS = {
 _URGENT = {"S", "A", "P", "T", "STAT", "ASAP", "U", "URGENT", "E", "CITO"}
 _CORRECTIONS = ("A08", "A31")
 _MERGES = ("A18", "A30", "A34", "A36", "A39", "A40", "A46", "A47")
-# These link, part or move people's records in ways that a person has to follow.
+# These link, part or move people's records in ways that a person has to apply by hand.
 _NOT_FOLLOWED = ("A24", "A37", "A43", "A44", "A45")
-# Of these, PV1 names a place where the patient is not, or not yet.
-_NOT_THERE = ("A03", "A05", "A11", "A14", "A23", "A27", "A38")
+# In these events, PV1 names a ward that the patient has left or has not reached yet.
+_WITHOUT_WARD = ("A03", "A05", "A11", "A14", "A23", "A27", "A38")
 
 Context = dict[str, Record]
 
@@ -61,8 +61,8 @@ def read_from_lis(message: WireMessage, profile: Profile) -> list[bytes]:
     needed = ("PID",) if message.kind == "ADT" else ("ORC", "OBR")
     if message.first.keys().isdisjoint(needed):
         raise Unreadable(f"the message has no {' or '.join(needed)} segment")
-    reading = _Reading(_as_written(message), profile)
-    found = list(reading.patients()) if message.kind == "ADT" else reading.orders()
+    parsed = _LisMessage(_as_utf_8_if_valid(message), profile)
+    found = list(parsed.patients()) if message.kind == "ADT" else parsed.orders()
     if len(found) > MAX_PARTS:
         raise Unreadable(f"the message is about over {MAX_PARTS} tubes or patients, which is the limit")
     given = (
@@ -76,23 +76,23 @@ def as_kept(data: bytes, message: WireMessage, profile: Profile) -> bytes:
     kept = [
         line
         for line, record in zip(message.lines, message.records, strict=True)
-        if record[0] != "PID" or _is_named(patient_id(profile.hl7, {"PID": record}, message.delimiters))
+        if record[0] != "PID" or _has_patient_id(patient_id(profile.hl7, {"PID": record}, message.delimiters))
     ]
     return data if len(kept) == len(message.lines) else b"\r".join([*kept, b""])
 
 
-def _is_named(patient: PatientId | None) -> bool:
+def _has_patient_id(patient: PatientId | None) -> bool:
     return patient is not None and read_patient_id(patient.id) is not None
 
 
-def _as_written(message: WireMessage) -> WireMessage:
-    """Many a LIS sends UTF-8 and does not say so. Accented Latin-1 is hardly ever valid as UTF-8."""
+def _as_utf_8_if_valid(message: WireMessage) -> WireMessage:
+    """A LIS often sends UTF-8 without saying so. Accented Latin-1 is hardly ever valid as UTF-8."""
     data = b"\r".join(message.lines)
     is_utf_8 = not data.isascii() and data.decode(errors="ignore").encode() == data
     return WireMessage(data, "utf-8") if is_utf_8 and message.encoding == "latin-1" else message
 
 
-class _Reading:
+class _LisMessage:
     def __init__(self, message: WireMessage, profile: Profile) -> None:
         self._message, self._marks, self._layout = message, message.delimiters, profile.hl7
         self._header, self._words = {"MSH": message.header}, profile.words
@@ -123,7 +123,7 @@ class _Reading:
             "patient_id": patient and patient.id,
             "patient_authority": patient and patient.issuer,
             "patient_id_form": patient and list(patient.form),
-            "patient_name": self._components(context, 5, "PID-5") if _is_named(patient) else None,
+            "patient_name": self._components(context, 5, "PID-5") if _has_patient_id(patient) else None,
             # 1 January 1900 is a placeholder.
             "birth_date": born.date() if born and born.year > 1900 else None,
             "sex": self._first(context, "PID-8.1")[:20],
@@ -147,7 +147,7 @@ class _Reading:
             fields = self._common(context)
             fields["corrects"] = event in _CORRECTIONS or None
             # PV1-45 is the time of discharge, so the update is about a visit that has ended.
-            if event in _NOT_THERE or self._first(context, "PV1-45.1"):
+            if event in _WITHOUT_WARD or self._first(context, "PV1-45.1"):
                 fields |= {"ward": None, "discharged": event in ("A03", "A11") or None}
             if event in _MERGES:
                 fields["former"] = self._former(context, fields["patient_authority"])

@@ -21,7 +21,7 @@ from hemogate.gateway.analyzers.conversation import Conversation
 from hemogate.gateway.analyzers.hl7_link import Hl7Link
 from hemogate.gateway.analyzers.profile import Profiles
 from hemogate.gateway.analyzers.settings import AnalyzerSettings, Endpoint
-from hemogate.gateway.analyzers.tcp import cause_of, tune
+from hemogate.gateway.analyzers.tcp import cause_of, set_socket_options
 from hemogate.gateway.analyzers.translation import Translator
 from hemogate.gateway.intake.queue import Intake
 from hemogate.pipelines.messages import UnusableInput
@@ -54,14 +54,14 @@ class Port:
         self,
         endpoint: Endpoint,
         settings: AnalyzerSettings,
-        converse: Callable[[], Conversation],
+        new_conversation: Callable[[], Conversation],
     ) -> None:
         self.endpoint = endpoint
         # Oldest first.
         self.connections: dict[Conversation, None] = {}
         self.refused = Counter(dict.fromkeys(REFUSALS, 0))
         self._settings = settings
-        self._converse = converse
+        self._new_conversation = new_conversation
         self._stopped = False
         self._logged_at: dict[str, float] = {}
         self._socket = self._bind() if endpoint.mode == "listen" else None
@@ -104,11 +104,11 @@ class Port:
                 continue
             with suppress(OSError):
                 if not self._stopped and self._admit(address[0]):
-                    tune(connection)
-                    self._track((await loop.connect_accepted_socket(self._converse, connection))[1])
+                    set_socket_options(connection)
+                    self._track((await loop.connect_accepted_socket(self._new_conversation, connection))[1])
                     continue
             connection.close()
-            # A flood of refused peers must not keep the loop to itself.
+            # Let other tasks run during a flood of refused connections.
             await asyncio.sleep(0)
 
     def _admit(self, peer: str) -> bool:
@@ -143,7 +143,7 @@ class Port:
             await asyncio.sleep(_REDIAL_SECONDS)
 
     async def _dial(self) -> Conversation:
-        loop, endpoint, conversation = asyncio.get_running_loop(), self.endpoint, self._converse()
+        loop, endpoint, conversation = asyncio.get_running_loop(), self.endpoint, self._new_conversation()
         if endpoint.mode == "serial":
             from serial_asyncio_fast import create_serial_connection
 
@@ -154,7 +154,7 @@ class Port:
             )  # fmt: skip
         else:
             transport, _ = await loop.create_connection(lambda: conversation, endpoint.host, endpoint.port)
-            tune(transport.get_extra_info("socket"))
+            set_socket_options(transport.get_extra_info("socket"))
         return conversation
 
     def _track(self, conversation: Conversation) -> None:
@@ -181,12 +181,14 @@ class Listeners:
     ) -> None:
         folder, checked = data_dir / unfinished.FOLDER, check_listeners(settings)
 
-        def converse(endpoint: Endpoint, translator: Translator) -> Conversation:
+        def new_conversation(endpoint: Endpoint, translator: Translator) -> Conversation:
             link = Hl7Link() if endpoint.protocol == "hl7" else AstmLink()
             spool = unfinished.Spool(folder, endpoint.device)
             return Conversation(link, translator, intake, timezone, spool, specimens)
 
-        self.ports = [Port(at, settings, partial(converse, at, translator)) for at, translator in checked]
+        self.ports = [
+            Port(at, settings, partial(new_conversation, at, translator)) for at, translator in checked
+        ]
         self._astm = [translator for endpoint, translator in checked if endpoint.protocol == "astm"]
         self._recover = partial(unfinished.recover, folder, self._astm, intake, db)
         self._recovered = asyncio.Event()
@@ -203,11 +205,11 @@ class Listeners:
         for port in self.ports:
             port.stop_accepting()
 
-    async def break_off(self, is_meant: Callable[[bytes], object]) -> None:
-        """End the connections with such a message under way, and return once that is listed as cut off."""
+    async def break_off(self, matches: Callable[[bytes], object]) -> None:
+        """Close each connection whose unfinished message matches, and return once that is listed as cut off."""
         await self._recovered.wait()
         for conversation in [each for port in self.ports for each in port.connections]:
-            if is_meant(b"\r".join(conversation.unfinished())):
+            if matches(b"\r".join(conversation.unfinished())):
                 conversation.close()
                 await asyncio.shield(conversation.ended)
 

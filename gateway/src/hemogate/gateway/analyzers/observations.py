@@ -13,15 +13,15 @@ from hemogate.pipelines.numbers import read_number
 # The roles of a row, beside those that a profile's `[tests]` can name.
 ANALYTE, SECOND_CHANNEL, UNKNOWN = "analyte", "second channel", "unknown"
 
-_MAX_REMEMBERED = 5000
+_MAX_CACHED = 5000
 _NUMERIC_CODE = re.compile(r"[\d-]*")
 _CODE_SYSTEM = re.compile(r"LN|L|LOINC|99\w+")
 _FOR_REFERENCE = re.compile("ref|norm", re.IGNORECASE)
 _COMPARATORS = ("", "=", "<", ">", "<=", ">=")
 
 
-class Meaning(NamedTuple):
-    """`label` is the analyzer's name for the test, and `name` that of its analyte or extra."""
+class MappedTest(NamedTuple):
+    """`label` is the analyzer's name for the test, and `name` hemogate's name for its analyte or extra."""
 
     role: str
     label: str
@@ -31,18 +31,18 @@ class Meaning(NamedTuple):
     by_code_only: bool = False
 
 
-def meaning_of(test: str, unit: str, delimiters: Delimiters, profile: Profile) -> Meaning:
+def map_test(test: str, unit: str, delimiters: Delimiters, profile: Profile) -> MappedTest:
     """`test` and `unit` are whole fields, as sent."""
     key = delimiters, test[:200], unit[:200]
-    meaning: Meaning | None = profile.meanings.get(key)
-    if meaning is None:
-        if len(profile.meanings) >= _MAX_REMEMBERED:
-            profile.meanings.clear()
-        meaning = profile.meanings[key] = _work_out(*key, profile)
-    return meaning
+    mapped: MappedTest | None = profile.mapped_tests.get(key)
+    if mapped is None:
+        if len(profile.mapped_tests) >= _MAX_CACHED:
+            profile.mapped_tests.clear()
+        mapped = profile.mapped_tests[key] = _map_anew(*key, profile)
+    return mapped
 
 
-def _work_out(delimiters: Delimiters, test: str, unit: str, profile: Profile) -> Meaning:
+def _map_anew(delimiters: Delimiters, test: str, unit: str, profile: Profile) -> MappedTest:
     parts = [plain for part in test.split(delimiters.component) if (plain := delimiters.plain(part))]
     parts[1:] = [part for part in parts[1:] if not _CODE_SYSTEM.fullmatch(part)]
     names = [part for part in parts if not _NUMERIC_CODE.fullmatch(part)]
@@ -52,30 +52,30 @@ def _work_out(delimiters: Delimiters, test: str, unit: str, profile: Profile) ->
     known = [found for code in codes if (found := profile.tests.get(code_key(code)))]
     plain_unit = _unit(None, unit, delimiters, profile)
     if [IGNORED] in known:
-        return Meaning(IGNORED, label)
+        return MappedTest(IGNORED, label)
     fluids = (part for part in parts if part in OTHER_FLUID_LOINC or profile.words.other_fluid.search(part))
     is_count = known and known[0][0] in ANALYTES
     if is_count and (fluid := next((part for part in fluids if code_key(part) not in profile.tests), None)):
         label = f"{label} (another fluid: {fluid})"[:100]
-        return Meaning(UNKNOWN, label, label, plain_unit)
+        return MappedTest(UNKNOWN, label, label, plain_unit)
     if code_key(label) not in profile.tests:
         if analyte := profile.channels.get(code_key(label)):
-            return Meaning(SECOND_CHANNEL, label, analyte, plain_unit)
+            return MappedTest(SECOND_CHANNEL, label, analyte, plain_unit)
         if extra := next(filter(None, (usual_extra(code, plain_unit) for code in codes)), None):
-            return Meaning(PASSED_ON, label, extra, plain_unit)
+            return MappedTest(PASSED_ON, label, extra, plain_unit)
     if not known:
-        return Meaning(profile.role_by_pattern(label) or UNKNOWN, label, label, plain_unit)
+        return MappedTest(profile.role_by_pattern(label) or UNKNOWN, label, label, plain_unit)
     if known[0] in ([AGE], [SPECIMEN], [PASSED_ON]):
-        return Meaning(known[0][0], label, label, plain_unit)
+        return MappedTest(known[0][0], label, label, plain_unit)
     candidates = [name for name in known[0] if name in ANALYTES]
     candidates = [name for name in candidates if all(name in other for other in known)] or candidates
     units = {name: _unit(name, unit, delimiters, profile) for name in candidates}
     if len(units) > 1:
         units = {name: own for name, own in units.items() if own and unit_factor(name, own) is not None}
     if len(units) != 1:
-        return Meaning(UNKNOWN, label, label, plain_unit)
+        return MappedTest(UNKNOWN, label, label, plain_unit)
     ((analyte, own),) = units.items()
-    return Meaning(ANALYTE, label, analyte, own, code_key(label) not in profile.tests)
+    return MappedTest(ANALYTE, label, analyte, own, code_key(label) not in profile.tests)
 
 
 def _unit(analyte: str | None, field: str, delimiters: Delimiters, profile: Profile) -> str:
@@ -92,7 +92,7 @@ def _unit(analyte: str | None, field: str, delimiters: Delimiters, profile: Prof
     return whole if parts[0].endswith("10") else parts[0] or whole
 
 
-@lru_cache(maxsize=_MAX_REMEMBERED)
+@lru_cache(maxsize=_MAX_CACHED)
 def read_value(field: str, delimiters: Delimiters) -> float | str | None:
     """A number, or the mask that stands in its place. HL7's `>^440` is `>440`."""
     first, _, rest = field.partition(delimiters.component)
@@ -102,7 +102,7 @@ def read_value(field: str, delimiters: Delimiters) -> float | str | None:
     return text[:40] or None if len(text) >= 40 or (number := read_number(text)) is None else number
 
 
-@lru_cache(maxsize=_MAX_REMEMBERED)
+@lru_cache(maxsize=_MAX_CACHED)
 def read_range(field: str, delimiters: Delimiters) -> str:
     """Of several ranges, each with its kind in the next component, the one that is for reference."""
     for repeat in field.split(delimiters.repeat):

@@ -11,7 +11,7 @@ LEVELS = _PATIENT | {"PV1", "O", "SPM", "SAC", "ORC", "OBR"}
 
 @dataclass
 class Order:
-    """Places in the message: of the records that set the scene, by type, and of the rows below them."""
+    """Record numbers in the message: of its header, patient, specimen and order, by type, and of its results."""
 
     message: WireMessage
     levels: dict[str, int]

@@ -22,8 +22,8 @@ _SHIPPED = Path(__file__).with_name("profiles")
 # What a test code may stand for, other than an analyte.
 AGE, SPECIMEN, PASSED_ON, IGNORED = ROLES = "age", "specimen", "passed_on", "ignored"
 _FORMATS = ("astm", "astm1238", "hl7")
-# Of each format, the records that set the scene for a result.
-_SCENES = {
+# Of each format, the records above a result: header, patient, specimen and order.
+_CONTEXT_RECORDS = {
     "astm": {"H", "P", "O"},
     "astm1238": {"H", "P", "OBR"},
     "hl7": {"MSH", "PID", "PV1", "SPM", "SAC", "ORC", "OBR"},
@@ -166,20 +166,22 @@ class Profile(Section):
 
     @field_validator(*_FORMATS)
     @classmethod
-    def _can_be_met(cls, layout: Layout, info: ValidationInfo) -> Layout:
-        """A position in a record that is not at hand would be empty for ever, and nobody would know."""
+    def _names_readable_records(cls, layout: Layout, info: ValidationInfo) -> Layout:
+        """A position in a record that the key cannot see would always read as empty, with no warning."""
         result, comment = {layout.test.record}, {layout.comment.record}
-        at_hand = dict.fromkeys(("value", "unit", "range", "failed", "doubtful", "alarm_row"), result)
-        at_hand["alarm_comment"] = comment
-        scene = _SCENES[str(info.field_name)] | result | {"R" if info.field_name == "astm" else "OBX"}
+        readable = dict.fromkeys(("value", "unit", "range", "failed", "doubtful", "alarm_row"), result)
+        readable["alarm_comment"] = comment
+        context = (
+            _CONTEXT_RECORDS[str(info.field_name)] | result | {"R" if info.field_name == "astm" else "OBX"}
+        )
         for key in ("control_lot", "control_level", "control_expires"):
-            at_hand[key] = {*_SCENES[str(info.field_name)], "INV"}
+            readable[key] = {*_CONTEXT_RECORDS[str(info.field_name)], "INV"}
         for key, value in layout:
             for place in _places(value):
                 if key in ("match", "comment", "test"):
-                    possible = info.field_name == "astm1238" or (len(place.record) == 1) == ("H" in scene)
+                    possible = info.field_name == "astm1238" or (len(place.record) == 1) == ("H" in context)
                 else:
-                    possible = place.record in at_hand.get(key, scene)
+                    possible = place.record in readable.get(key, context)
                 if not possible:
                     raise ValueError(f"{key}: {place.record} is not a record that it can look at")
         return layout
@@ -218,8 +220,8 @@ class Profile(Section):
         return sets
 
     @cached_property
-    def meanings(self) -> dict[tuple[Delimiters, str, str], Any]:
-        """What has been worked out for a test and unit, since an analyzer sends the same few all day."""
+    def mapped_tests(self) -> dict[tuple[Delimiters, str, str], Any]:
+        """The cache of `map_test`, since an analyzer sends the same few tests and units all day."""
         return {}
 
     @cached_property

@@ -26,7 +26,7 @@ _HL7_PLACES = {
 }
 
 
-class Asked(NamedTuple):
+class QueriedSample(NamedTuple):
     """`field` is the sample as the query has it, for analyzers that want it back with its rack."""
 
     sample_id: str
@@ -52,8 +52,8 @@ class Work(NamedTuple):
 
 
 # Each tube of a query, with its work if it has any.
-Found = Sequence[tuple[Asked, Work | None]]
-FindWork = Callable[[WireMessage, str, float], Found]
+QueriedWork = Sequence[tuple[QueriedSample, Work | None]]
+FindWork = Callable[[WireMessage, str, float], QueriedWork]
 
 
 def is_query(message: WireMessage) -> bool:
@@ -62,16 +62,16 @@ def is_query(message: WireMessage) -> bool:
     return message.kind in _HL7_PLACES and not is_from_lis(message)
 
 
-def asked_in(message: WireMessage) -> list[Asked]:
+def asked_in(message: WireMessage) -> list[QueriedSample]:
     if message.protocol == "hl7":
-        return [Asked(next(filter(None, map(message.text, _HL7_PLACES[message.kind])), ""))]
-    marks, asked = message.delimiters, list[Asked]()
+        return [QueriedSample(next(filter(None, map(message.text, _HL7_PLACES[message.kind])), ""))]
+    marks, asked = message.delimiters, list[QueriedSample]()
     for record in (each for each in message.records if each[0] == "Q"):
         # Status A withdraws the query.
         withdrawn = marks.text(record, Position.parse("Q-13")) == "A"
         for field in "".join(record[2:3]).split(marks.repeat)[: MAX_ASKED - len(asked)]:
             parts = [marks.plain(part) for part in field[:200].split(marks.component)]
-            asked.append(Asked("" if withdrawn else _sample_id(parts), field[:200]))
+            asked.append(QueriedSample("" if withdrawn else _sample_id(parts), field[:200]))
     return asked
 
 
@@ -84,7 +84,7 @@ def _sample_id(parts: list[str]) -> str:
 
 
 def work_finder(db: sqlite3.Connection, settings: SpecimenSettings, zone: tzinfo | None) -> FindWork:
-    def find(message: WireMessage, device: str, now: float) -> Found:
+    def find(message: WireMessage, device: str, now: float) -> QueriedWork:
         register = Register(BLOOD_COUNT, State(rack=Rack(SqliteSpecimens(db), zone)), settings)
         simulated = SIMULATOR in (message.text("H-5.1"), message.text("MSH-3.1"))
         return [

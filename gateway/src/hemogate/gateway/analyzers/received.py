@@ -1,4 +1,4 @@
-"""A message as it comes off a link or out of a file, and the harm that it can come to on the way."""
+"""A message as it comes off a link or out of a file, and the ways in which it can arrive damaged."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ TOO_LARGE = f"the message is over the limit of {MAX_MESSAGE_BYTES:,} bytes"
 CUT_OFF = "the message was cut off before its end"
 UNFRAMED = "the message came without MLLP's start and end bytes"
 BAD_CHECKSUM = "a frame does not match its checksum, so its text is not as sent"
-# No profile can mend these.
+# Reading the message again under another profile cannot help with these.
 DAMAGE = (TOO_LARGE, CUT_OFF, UNFRAMED, BAD_CHECKSUM)
 
 

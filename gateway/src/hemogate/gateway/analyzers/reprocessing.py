@@ -1,4 +1,4 @@
-"""Rejected analyzer messages, read again under mended profiles.
+"""Rejected analyzer messages, read again under corrected profiles.
 
 The command line only queues the new readings. The gateway, which alone runs the pipelines on its store,
 takes them as it takes any input, so a reading that is queued twice still counts once.

@@ -1,8 +1,8 @@
 """ASTM samples that arrive in parts.
 
-By LIS02's storage rule, a sender whose line fails does not repeat what it got past. It sends the header, patient and
-order again, and goes on in mid-sample. Each part is listed as cut off, and kept here for a day. A count with the
-sample id of a part is joined to it if sender, patient and run agree, and is otherwise in doubt.
+By LIS02's storage rule, a sender whose line fails does not repeat what it takes as stored. It sends the header,
+patient and order again, and goes on in mid-sample. Each part is listed as cut off, and kept here for a day. A count
+with the sample id of a part is joined to it if sender, patient and run agree, and is otherwise in doubt.
 """
 
 from collections import deque
@@ -33,7 +33,7 @@ _Key = tuple[str, ...]
 
 @dataclass(eq=False)
 class _Part:
-    """With no `lines`, it agrees with nothing."""
+    """One transmission's records of a sample. A part without `lines` is never joined to another."""
 
     tube: int
     at: float
@@ -41,7 +41,7 @@ class _Part:
     measured_at: datetime | None = None
     # The records after the header, each with its sequence number.
     lines: dict[_Key, tuple[int, bytes]] = field(default_factory=dict)
-    # Its rest has come, and is in `lines`. That comes again if its last acknowledgement is lost.
+    # The rest of the sample has come, and is in `lines`. The rest is sent again if its last ACK is lost.
     complete: bool = False
     # Its sender has since begun the tube anew, with other values.
     replaced: bool = False
@@ -54,13 +54,13 @@ class _Part:
     def tests(self) -> set[str]:
         return {key[1] for key in self.lines if key[0] == "R"}
 
-    def is_of_the_run_of(self, later: "_Part") -> bool:
+    def is_same_run_as(self, later: "_Part") -> bool:
         changed = {key[1] for key in later.rows - self.rows if key[0] == "R"} & self.tests
         times = {self.measured_at, later.measured_at} - {None}
         same = self.sender_and_patient == later.sender_and_patient
         return same and len(times) < 2 and not (changed or self.replaced)
 
-    def is_begun_anew_by(self, later: "_Part") -> bool:
+    def is_restarted_by(self, later: "_Part") -> bool:
         first = next((key[1] for key in self.lines if key[0] == "R"), None)
         return self.sender_and_patient == later.sender_and_patient and first in later.tests
 
@@ -132,7 +132,7 @@ class Resumptions:
             self._bytes += _size(part)
 
     def join(self, sample: Sample, now: float) -> tuple[bytes | None, str | None]:
-        """A message with the sample's earlier records too, if it lacks any, and the doubt that its parts leave."""
+        """The sample joined to its earlier parts, or None if they add nothing; and an alarm if the join is in doubt."""
         if (
             hash(sample.id) not in self._by_tube
             or sample.is_cancelled
@@ -145,13 +145,13 @@ class Resumptions:
             for part in reversed(self._by_tube.get(own.tube, [])):
                 if part.complete and not own.rows <= part.rows:
                     continue
-                if part.is_of_the_run_of(whole):
+                if part.is_same_run_as(whole):
                     time = whole.measured_at or part.measured_at
                     whole = replace(whole, measured_at=time, lines=part.lines | whole.lines)
                     joined.append(part)
                 elif not part.complete:
-                    part.replaced |= part.is_begun_anew_by(own)
-                    # Counts with no id are not one sample, but one that lacks a part's tests may be its rest.
+                    part.replaced |= part.is_restarted_by(own)
+                    # Counts with no id are different samples, but one that lacks a part's tests may be its rest.
                     doubt = ANOTHER_PART if sample.id or not part.tests <= own.tests else doubt
             for part in joined:
                 part.lines, part.complete = whole.lines, True
@@ -164,7 +164,7 @@ class Resumptions:
         return b"\r".join([header, *(line for _, line in whole.lines.values()), end, b""]), doubt
 
     def forget(self, is_erased: Callable[[bytes], object]) -> None:
-        """What stays of an erased part is a number, which keeps its rest from being released."""
+        """Only a hash of an erased part's sample id stays, so that the rest of the sample is not autoverified."""
         with self._lock:
             for part, _ in self._all:
                 if is_erased(b"\r".join(line for _, line in part.lines.values())):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from hemogate.gateway.analyzers.observations import (
     ANALYTE,
     SECOND_CHANNEL,
-    Meaning,
-    meaning_of,
+    MappedTest,
+    map_test,
     read_range,
     read_value,
 )
@@ -34,7 +34,7 @@ _MAX_ALARMS = 100
 _MAX_OTHERS = 200
 
 
-class _Verdict(NamedTuple):
+class _ResultStatus(NamedTuple):
     failed: bool
     doubtful: bool
 
@@ -44,10 +44,10 @@ class Rows:
 
     def __init__(self, order: Order, profile: Profile) -> None:
         self.values: dict[str, Value] = {}
-        self.meanings: dict[str, Meaning] = {}
+        self.tests: dict[str, MappedTest] = {}
         # The row of each analyte.
         self.records: dict[str, Record] = {}
-        # One such row for each order, by its number, and each set of marks. Most rows have the same.
+        # One analyte's row for each order and each combination of status and flag fields. Most rows share one.
         self.marked: dict[tuple[int, tuple[str, ...]], Record] = {}
         self.extras: dict[str, tuple[Value, str]] = {}
         self.doubtful: set[str] = set()
@@ -56,8 +56,8 @@ class Rows:
         # What a row says of the kind of specimen.
         self.specimen = ""
         self.has_results = False
-        self._others: list[tuple[Meaning, Value]] = []
-        self._verdicts: dict[tuple[str, ...], _Verdict] = {}
+        self._others: list[tuple[MappedTest, Value]] = []
+        self._statuses: dict[tuple[str, ...], _ResultStatus] = {}
         self._orders_read = 0
         self._profile = profile
         self._layout = profile.layout(order.message)
@@ -82,11 +82,11 @@ class Rows:
     def unknown(self) -> dict[str, tuple[Value, str]]:
         """The value and unit of each test that the profile does not know, for the checks to judge."""
         found: dict[str, tuple[Value, str]] = {}
-        for meaning, value in self._others:
-            if meaning.role != SECOND_CHANNEL or meaning.name not in self.values:
+        for mapped, value in self._others:
+            if mapped.role != SECOND_CHANNEL or mapped.name not in self.values:
                 # Under an analyte's name, it would be taken for that analyte.
-                name = f"{meaning.label} (unread)" if count_named(meaning.label) else meaning.label
-                self._put(found, name, (value, meaning.unit))
+                name = f"{mapped.label} (unread)" if count_named(mapped.label) else mapped.label
+                self._put(found, name, (value, mapped.unit))
         return found
 
     def ranges(self) -> dict[str, str]:
@@ -129,54 +129,54 @@ class Rows:
     def _read_result(self, record: Record) -> None:
         layout, delimiters = self._layout, self._delimiters
         test, unit = self._field(record, layout.test), self._field(record, layout.unit)
-        meaning = meaning_of(test, unit, delimiters, self._profile)
-        if meaning.role == IGNORED:
+        mapped = map_test(test, unit, delimiters, self._profile)
+        if mapped.role == IGNORED:
             return
         value = read_value(field := self._field(record, layout.value), delimiters)
-        if meaning.role == AGE:
-            self.age_years = stated_age(value, meaning.unit)
-        elif meaning.role == SPECIMEN:
+        if mapped.role == AGE:
+            self.age_years = stated_age(value, mapped.unit)
+        elif mapped.role == SPECIMEN:
             self.specimen = f"{self.specimen} {value}"[:200]
-        elif meaning.role not in (ANALYTE, PASSED_ON):
-            self._read_unknown(record, meaning, value)
+        elif mapped.role not in (ANALYTE, PASSED_ON):
+            self._read_unknown(record, mapped, value)
         else:
             marks = tuple([record[field] for field in layout.mark_fields if field < len(record)])
-            if (verdict := self._verdicts.get(marks)) is None:
+            if (status := self._statuses.get(marks)) is None:
                 row = {record[0]: record}
-                verdict = self._verdicts[marks] = _Verdict(
+                status = self._statuses[marks] = _ResultStatus(
                     holds(layout.failed, row, delimiters), holds(layout.doubtful, row, delimiters)
                 )
-            if isinstance(value, float) and verdict.failed:
+            if isinstance(value, float) and status.failed:
                 value = None
-            if meaning.role == PASSED_ON:
-                self._put(self.extras, meaning.name, (value, meaning.unit))
-            elif not self._take_count(record, meaning, value):
+            if mapped.role == PASSED_ON:
+                self._put(self.extras, mapped.name, (value, mapped.unit))
+            elif not self._take_count(record, mapped, value):
                 return
             else:
                 self.marked[self._orders_read, marks] = record
             beside = field.partition(delimiters.component)[2]
-            if isinstance(value, float) and (verdict.doubtful or (beside and _DOUBT.match(beside))):
-                self.doubtful.add(meaning.name)
+            if isinstance(value, float) and (status.doubtful or (beside and _DOUBT.match(beside))):
+                self.doubtful.add(mapped.name)
 
-    def _take_count(self, record: Record, meaning: Meaning, value: Value) -> bool:
-        """Of two rows for one analyte, the one that has only its code is an unknown test."""
-        name = meaning.name
-        if (earlier := self.meanings.get(name)) is None or earlier.by_code_only > meaning.by_code_only:
+    def _take_count(self, record: Record, mapped: MappedTest, value: Value) -> bool:
+        """Of two rows for one analyte, the one that is known only by its code is treated as an unknown test."""
+        name = mapped.name
+        if (earlier := self.tests.get(name)) is None or earlier.by_code_only > mapped.by_code_only:
             if earlier is not None:
                 self._others.append((earlier, self.values[name]))
-            self.values[name], self.meanings[name], self.records[name] = value, meaning, record
-        elif earlier.by_code_only < meaning.by_code_only:
-            self._others.append((meaning, value))
+            self.values[name], self.tests[name], self.records[name] = value, mapped, record
+        elif earlier.by_code_only < mapped.by_code_only:
+            self._others.append((mapped, value))
             return False
-        elif (self.values[name], earlier.unit) != (value, meaning.unit):
+        elif (self.values[name], earlier.unit) != (value, mapped.unit):
             self.values[name] = f"sent as {self.values[name]} and {value}"[:100]
-            self.alarms.append(f"two values under the name {meaning.label}")
+            self.alarms.append(f"two values under the name {mapped.label}")
         return True
 
-    def _read_unknown(self, record: Record, meaning: Meaning, value: Value) -> None:
-        """It is a picture, an alarm that is raised or not, or a test."""
+    def _read_unknown(self, record: Record, mapped: MappedTest, value: Value) -> None:
+        """A row that the profile does not know may be a picture, an alarm (raised or not) or a test."""
         layout, delimiters, words = self._layout, self._delimiters, self._profile.words
-        row, label = {record[0]: record}, meaning.label.replace("_", " ")
+        row, label = {record[0]: record}, mapped.label.replace("_", " ")
         if holds(layout.picture, row, delimiters) and not words.alarm.search(label):
             return
         field = self._field(record, layout.value)
@@ -188,7 +188,7 @@ class Rows:
         ):
             self.alarms.append(f"{label}: {text}" if is_words else label)
             return
-        if not meaning.unit:
+        if not mapped.unit:
             names_a_finding = label.endswith("?") or words.finding.search(label)
             is_alarm = names_a_finding or words.alarm.search(label)
             if value is None and not holds(layout.failed, row, delimiters):
@@ -208,10 +208,10 @@ class Rows:
             if is_words and (is_alarm or text.endswith("?") or words.finding.search(text.replace("_", " "))):
                 self.alarms.append(f"{label}: {text}")
                 return
-        self._others.append((meaning, None if holds(layout.failed, row, delimiters) else value))
+        self._others.append((mapped, None if holds(layout.failed, row, delimiters) else value))
 
     def _has_units(self) -> bool:
-        return any(meaning.unit for meaning in self.meanings.values())
+        return any(mapped.unit for mapped in self.tests.values())
 
     def _put(self, tests: dict[str, tuple[Value, str]], name: str, result: tuple[Value, str]) -> None:
         if len(tests) >= _MAX_OTHERS:

@@ -59,8 +59,8 @@ class Sample:
     def is_blood(self) -> bool:
         return not (self._is(self._layout.other_fluid) or self._profile.words.other_fluid.search(self._named))
 
-    def absorb(self, other: "Sample") -> bool:
-        """Take in another panel of the same tube. A rerun, which repeats analytes, stays apart."""
+    def merge(self, other: "Sample") -> bool:
+        """Add another panel of the same tube, and say whether it was one. A rerun, which repeats analytes, is not."""
         # In an ORU, the specimen's barcode may follow only one of its orders.
         same_id = self.id == other.id or any(
             a.id and a.id in b._ids for a, b in ((self, other), (other, self))
@@ -85,10 +85,10 @@ class Sample:
         return True
 
     def payload(self) -> bytes:
-        """Nothing in it tells one sending from another, since its content is its identity."""
+        """It holds no time of sending and no message id, so that a repeated transmission is seen as a duplicate."""
         rows, message = self.rows, self._message
         measured, specimen, unknown = self.measured_at, self._specimen(), rows.unknown()
-        units = {name: meaning.unit for name, meaning in rows.meanings.items()}
+        units = {name: test.unit for name, test in rows.tests.items()}
         units |= {name: unit for name, (_, unit) in unknown.items()}
         simulated = SIMULATOR in (message.text("H-5.1"), message.text("MSH-3.1"))
         processing = _PROCESSING.get((message.text("H-12") or message.text("MSH-11.1")).upper())
@@ -145,7 +145,7 @@ class Sample:
         )
 
     def _status(self) -> str | None:
-        """A final has none. What is unverified stays so, even if it corrects an earlier result."""
+        """None for a final result. A preliminary one stays preliminary, even if it corrects an earlier result."""
         layout = self._layout
         if self.is_cancelled:
             return "cancelled"
@@ -154,7 +154,7 @@ class Sample:
         return "corrected" if any(self._of_each_count(layout.corrected + layout.withdrawn)) else None
 
     def _of_each_count(self, condition: Condition) -> Iterator[bool]:
-        """Whether it holds for the analytes' rows, each under its own order."""
+        """Whether the condition holds for each analyte's row, read with that row's order."""
         for (order, _), row in self.rows.marked.items():
             yield holds(condition, self.orders[order].context() | {row[0]: row}, self._delimiters)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from hemogate.gateway.analyzers.assembly import Assembler
-from hemogate.gateway.analyzers.astm_frames import EOT, Frame, FrameScanner, Loose
+from hemogate.gateway.analyzers.astm_frames import EOT, Frame, FrameScanner, Unframed
 from hemogate.gateway.analyzers.profile import Profiles
 from hemogate.gateway.analyzers.received import BAD_CHECKSUM, CUT_OFF, Received
 from hemogate.gateway.analyzers.translation import Translator
@@ -61,10 +61,10 @@ def _messages(file: IO[bytes]) -> Iterator[Received]:
     ends_a_line = True
     for chunk in _chunks(file):
         for token in scanner.feed(chunk):
-            if isinstance(token, Loose) and not (damaged or assembler.busy) and _HEADER.search(token.text):
+            if isinstance(token, Unframed) and not (damaged or assembler.busy) and _HEADER.search(token.text):
                 # Records without frames follow framed ones.
                 latest = None
-            if isinstance(token, Loose) and latest is None:
+            if isinstance(token, Unframed) and latest is None:
                 ends_a_line = token.text[-1] < 0x20
                 yield from assembler.feed(token.text.replace(b"\x0b", b"\r").replace(b"\x1c", b"\r"))
             elif token == EOT and latest is not None and not damaged:

@@ -17,7 +17,7 @@ class Writer:
         self.marks, self.text = marks, marks.escaped
 
     def cut(self, text: str, length: int = TEXT_LENGTH) -> str:
-        """Escaped, which counts towards the length. An id is never cut."""
+        """The text, escaped and cut so that it fits the length with its escapes. Do not use it for an id."""
         text = text[:length]
         while len(escaped := self.text(text)) > length:
             text = text[:-1]

@@ -24,7 +24,7 @@ _LOCAL_NETWORKS = (
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where one analyzer is met. For a serial port, `host` is its path and `port` its baud rate."""
+    """One analyzer's address. For a serial port, `host` is its path and `port` its baud rate."""
 
     protocol: Literal["astm", "hl7"]
     mode: Literal["listen", "connect", "serial"]

@@ -8,8 +8,8 @@ from typing import Any
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
-def tune(connection: Any) -> None:
-    """Send each acknowledgement at once, and notice a peer that was switched off without a goodbye."""
+def set_socket_options(connection: Any) -> None:
+    """Send each acknowledgement at once, and notice a peer that was switched off without closing the connection."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _KEEPALIVE.items():

@@ -34,7 +34,7 @@ def read_time(text: str, zone: tzinfo | None) -> datetime | None:
 
 def stated_age(number: object, unit: str) -> float | None:
     years = YEARS_IN.get(unit.lower()) or YEARS_IN.get(unit[:1].lower())
-    # Analyzers send 0 years where no age was typed in, and that is no newborn.
+    # Analyzers send 0 years where no age was typed in, which does not mean a newborn.
     if not isinstance(number, float) or years is None or (number == 0 and years > YEARS_IN["week"]):
         return None
     return JUST_BORN if (age := possible_age(number * years)) == 0 else age
@@ -47,5 +47,5 @@ def least_age(born: str, day: date) -> float | None:
     year, month = int(found[1]), int(found[2] or 0)
     if (year, month) > (day.year, day.month) or year <= 1900:
         return None
-    # It may have been on the last day.
+    # The birthday may be the last day of that month or year.
     return possible_age(max(day.year - year - (day.month <= (month or 12)), 0))

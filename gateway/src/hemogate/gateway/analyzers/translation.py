@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hemogate.gateway.analyzers.lis_messages import as_kept, is_from_lis, kind_of, read_from_lis
 from hemogate.gateway.analyzers.orders import excerpt, orders_in
 from hemogate.gateway.analyzers.profile import Profile, Profiles
-from hemogate.gateway.analyzers.queries import Found
+from hemogate.gateway.analyzers.queries import QueriedWork
 from hemogate.gateway.analyzers.received import Received
 from hemogate.gateway.analyzers.records import Unreadable, WireMessage
 from hemogate.gateway.analyzers.resumption import (
@@ -39,7 +39,7 @@ class Translation(NamedTuple):
     message: WireMessage | None = None
     profile: Profile | None = None
     # Of a query, once the store has been asked.
-    found: Found = ()
+    found: QueriedWork = ()
 
 
 class Translator:
@@ -102,7 +102,7 @@ class Translator:
         if message.protocol == "astm" and not message.is_whole:
             self.keep_part(data, now)
             raise Unreadable("the message was cut off before its L record")
-        if _only_asks(message):
+        if _holds_no_results(message):
             return []
         samples = _samples(message, profile)
         if message.protocol == "astm":
@@ -157,7 +157,7 @@ def _samples(message: WireMessage, profile: Profile) -> list[Sample]:
     samples: list[Sample] = []
     for order in orders_in(message):
         sample = Sample(order, profile)
-        if not (samples and samples[-1].absorb(sample)):
+        if not (samples and samples[-1].merge(sample)):
             samples.append(sample)
     return samples
 
@@ -171,7 +171,7 @@ def _holds_a_count(message: WireMessage, profile: Profile) -> bool:
     )
 
 
-def _only_asks(message: WireMessage) -> bool:
+def _holds_no_results(message: WireMessage) -> bool:
     """Whether it is a query, a connection test or an answer. Any other message is read for its results, or refused."""
     if message.protocol == "astm":
         kinds = message.first.keys()

@@ -23,8 +23,9 @@ from hemogate.gateway.store.rejections import cut_off_transmissions, transmissio
 log = logging.getLogger(__name__)
 
 FOLDER = "unfinished"
-# Comments and makers' records. By LIS02's storage rule, the record that follows them makes the sender forget them.
-_REMARKS = (b"C", b"M")
+# Comment and manufacturer records. By LIS02's storage rule, a sender does not repeat them once the next record
+# is acknowledged, so the file is synced then.
+_COMMENT_RECORDS = (b"C", b"M")
 
 
 class Spool:
@@ -47,7 +48,7 @@ class Spool:
         data = b"\r".join([*new, b""])
         while data:
             data = data[os.write(self._file[0], data) :]
-        if any(record[:1] in _REMARKS for record in records[max(0, self._written - 1) : -1]):
+        if any(record[:1] in _COMMENT_RECORDS for record in records[max(0, self._written - 1) : -1]):
             self._sync(self._file[0])
         self._written = len(records)
 
@@ -77,7 +78,7 @@ def spooled(folder: Path) -> dict[Path, bytes]:
 
 
 async def list_left_over(folder: Path, intake: Intake) -> None:
-    """Move what a kill left into the store. No connection may be open."""
+    """Store the unfinished messages that a crash left behind. No connection may be open."""
     for path, data in spooled(folder).items():
         if data:
             device = path.name.partition("=")[0]
@@ -91,7 +92,7 @@ async def list_left_over(folder: Path, intake: Intake) -> None:
 async def recover(
     folder: Path, translators: Sequence[Translator], intake: Intake, db: sqlite3.Connection
 ) -> None:
-    """Go through the last day's parts again, and then what came later under their sample ids."""
+    """Rebuild `Resumptions` from the last day's cut-off messages, and the later messages with their sample ids."""
     folder.mkdir(mode=0o700, exist_ok=True)
     await list_left_over(folder, intake)
     since = time.time() - KEEP_SECONDS

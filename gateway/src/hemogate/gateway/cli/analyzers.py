@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hemogate.gateway.cli.options import By, Config, DataDir
-from hemogate.gateway.cli.stores import act, reading, reading_to_change, settings_for
+from hemogate.gateway.cli.stores import act, open_before_change, open_to_read, settings_for
 
 app = typer.Typer(no_args_is_help=True, help="See analyzers' states, and suspend or resume release.")
 
@@ -21,7 +21,7 @@ def list_analyzers(config: Config = None, data_dir: DataDir = None) -> None:
     from hemogate.gateway.store import quality
     from hemogate.pipelines.quality.analyzer_record import ALL, standing_among
 
-    with reading(settings_for(config, data_dir)) as db:
+    with open_to_read(settings_for(config, data_dir)) as db:
         known = quality.analyzers(db)
     rows = [
         {
@@ -38,7 +38,7 @@ def list_analyzers(config: Config = None, data_dir: DataDir = None) -> None:
         typer.echo("No analyzer has sent a blood count.", err=True)
 
 
-def _switch(
+def _suspend_or_resume(
     context: typer.Context,
     reason: Reason,
     device: Name = None,
@@ -56,10 +56,10 @@ def _switch(
     if every == bool(device):
         raise UnusableInput("name one analyzer, or give --all")
     settings, name = settings_for(config, data_dir), device or ALL
-    with reading_to_change(settings) as db:
+    with open_before_change(settings) as db:
         quality.check_known(db, name)
     act(settings, context.info_name or "", by, analyzer=name, reason=reason, may_clear_drift=True)
-    with reading(settings) as db:
+    with open_to_read(settings) as db:
         known = quality.analyzers(db)
     stopped = {other: each for other, each in known.items() if each.stop and (every or other in (name, ALL))}
     for other, each in stopped.items():
@@ -73,5 +73,5 @@ def _switch(
         )
 
 
-app.command("suspend", help="Hold an analyzer's counts, from the next one on.")(_switch)
-app.command("resume", help="End a suspension or, with none, a stop for drift.")(_switch)
+app.command("suspend", help="Hold an analyzer's counts, from the next one on.")(_suspend_or_resume)
+app.command("resume", help="End a suspension or, with none, a stop for drift.")(_suspend_or_resume)

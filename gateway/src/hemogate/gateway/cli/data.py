@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hemogate.gateway.cli.options import By, Config, DataDir
-from hemogate.gateway.cli.stores import author, reading, settings_for
+from hemogate.gateway.cli.stores import author, open_to_read, settings_for
 
 if TYPE_CHECKING:
     from hemogate.gateway.settings import Settings
@@ -102,7 +102,7 @@ def export(
         read = getattr(export, records)
     write = export.write_csv if as_csv else export.write_json_lines
     with (
-        reading(settings) as db,
+        open_to_read(settings) as db,
         open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out,
         snapshot(db),
     ):
@@ -138,7 +138,7 @@ def erase(
         found = carry_out(Erase(patient, authority, author(by)), settings)
     else:
         messages = [kind for each in build_pipelines(settings) for kind in each.messages]
-        with reading(settings) as db:
+        with open_to_read(settings) as db:
             kinds = [kind.kind for kind in messages if issubclass(kind, Sample)]
             known = traces.find(db, patient, kinds, authority)
         found, mention = known.summary(), mentions.mention_of(patient, [patient, *known.refs])

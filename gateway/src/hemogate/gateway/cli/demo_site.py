@@ -54,7 +54,7 @@ async def run_demo(folder: Path, http: str, duration: float | None) -> None:
 
 
 def _load_past(service: Service, events: list[Event]) -> int:
-    """Commit a simulator's history as work long done. Returns the number of the last result."""
+    """Commit a simulator's history as finished work. Returns the number of the last result."""
     engine, reader, now = service.intake.engine, service.intake.reader, time.time()
     engine.commit(
         [reader.read(Delivery(event.kind, event.device, event.payload, now)) for event in events], now

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hemogate.gateway.cli.options import AsJson, By, Config, DataDir
-from hemogate.gateway.cli.stores import act, reading, reading_to_change, settings_for
+from hemogate.gateway.cli.stores import act, open_before_change, open_to_read, settings_for
 
 if TYPE_CHECKING:
     from hemogate.gateway.store.registry import Version
@@ -56,7 +56,7 @@ def list_models(data_dir: DataDir = None, config: Config = None, as_json: AsJson
     from hemogate.gateway.store import disputes, refits, registry
     from hemogate.gateway.terminal import printable
 
-    with reading(settings_for(config, data_dir)) as db:
+    with open_to_read(settings_for(config, data_dir)) as db:
         rows = [_describe(version) for version in registry.versions(db)]
         attempts = refits.attempts(db).items()
         notes = [
@@ -92,7 +92,7 @@ def show(
     from hemogate.gateway.store import registry
     from hemogate.pipelines.messages import UnusableInput
 
-    with reading(settings := settings_for(config, data_dir)) as db:
+    with open_to_read(settings := settings_for(config, data_dir)) as db:
         found = _find(db, name, version)
         print(
             json.dumps(_describe(found) | {"meta": registry.artifact(db, name, found.version).meta}, indent=2)
@@ -112,7 +112,7 @@ def promote(
     """Make a version the active one."""
     from hemogate.gateway.store import calibrations, disputes
 
-    with reading_to_change(settings := settings_for(config, data_dir)) as db:
+    with open_before_change(settings := settings_for(config, data_dir)) as db:
         number = _find(db, name, version).version
         loss = calibrations.loss_by_promotion(db, name, number)
         undone = disputes.undone_by(db, name, number)
@@ -130,7 +130,7 @@ def rollback(name: Name, by: By = None, data_dir: DataDir = None, config: Config
     from hemogate.gateway.store import calibrations, disputes, registry
     from hemogate.pipelines.messages import UnusableInput
 
-    with reading_to_change(settings := settings_for(config, data_dir)) as db:
+    with open_before_change(settings := settings_for(config, data_dir)) as db:
         if (active := registry.active_version(db, name)) is None:
             raise UnusableInput(f"the model {name!r} has no active version")
         loss = calibrations.loss_by_rollback(db, name)
@@ -162,13 +162,13 @@ def decide(
 ) -> None:
     """Decide on labels that disagree with a model.
 
-    Wrong ones are left out. Right ones teach, and those before them no longer do.
+    Wrong ones are left out. Right ones are used for training, in place of the earlier labels.
     """
     from hemogate.gateway.store import disputed_labels, disputes
     from hemogate.gateway.terminal import printable
     from hemogate.pipelines.messages import UnusableInput
 
-    with reading_to_change(settings := settings_for(config, data_dir)) as db:
+    with open_before_change(settings := settings_for(config, data_dir)) as db:
         found = next((each for each in disputes.still_open(db) if each.model == name), None)
         if found is None:
             raise UnusableInput(f"no labels of the model {name!r} wait for a decision")
@@ -191,7 +191,7 @@ def reopen(
     from hemogate.gateway.store import disputes
     from hemogate.pipelines.messages import UnusableInput
 
-    with reading_to_change(settings := settings_for(config, data_dir)) as db:
+    with open_before_change(settings := settings_for(config, data_dir)) as db:
         listed = disputes.listed(db)
     decided = [
         number for model, number, each in listed if model == name and each.decision and not each.reopened_as

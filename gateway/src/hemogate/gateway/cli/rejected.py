@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from hemogate.gateway.cli.options import AsJson, By, Config, DataDir
-from hemogate.gateway.cli.stores import author, reading, reading_to_change, settings_for
+from hemogate.gateway.cli.stores import author, open_before_change, open_to_read, settings_for
 
 if TYPE_CHECKING:
     from hemogate.gateway.store.refusals import Refusal
@@ -27,12 +27,12 @@ Ids = Annotated[
 ]
 
 
-def _chosen(items: list[T], ids: list[str] | None) -> list[T]:
+def _with_ids(items: list[T], ids: list[str] | None) -> list[T]:
     from hemogate.pipelines.messages import UnusableInput
 
     chosen: list[T] = []
     for start in ids or ():
-        # A count's answer and its report can have one id.
+        # A count's result and its report to the LIS can have the same id.
         found = [item for item in items if item.id.startswith(start.lower())]
         if len({item.id for item in found}) != 1:
             count = "more than one id starts" if found else "no id starts"
@@ -50,7 +50,7 @@ def list_rejected(data_dir: DataDir = None, config: Config = None, as_json: AsJs
     from hemogate.gateway.store import refusals
     from hemogate.gateway.store.rejections import rejected_inputs
 
-    with reading(settings_for(config, data_dir)) as db:
+    with open_to_read(settings_for(config, data_dir)) as db:
         inputs = [item for item in rejected_inputs(db) if not item.reprocessed]
         found: list[tuple[float, str, str, str, str | None, str, bool]]
         found = [
@@ -82,8 +82,8 @@ def show(id: Id, data_dir: DataDir = None, config: Config = None) -> None:
     from hemogate.gateway.cli.display import plain
     from hemogate.gateway.store.rejections import bytes_of, rejected_inputs
 
-    with reading(settings_for(config, data_dir)) as db:
-        data = bytes_of(db, _chosen(list(rejected_inputs(db)), [id])[0])
+    with open_to_read(settings_for(config, data_dir)) as db:
+        data = bytes_of(db, _with_ids(list(rejected_inputs(db)), [id])[0])
     if sys.stdout.isatty():
         print(*(plain(line.decode(errors="backslashreplace")) for line in data.splitlines()), sep="\n")
     else:
@@ -110,8 +110,8 @@ def reprocess(
 
     settings = settings_for(config, data_dir)
     reprocessor, queued, left = Reprocessor(settings.analyzers, profile), 0, 0
-    with reading_to_change(settings) as db:
-        for item in _chosen(list(rejected_inputs(db)), ids):
+    with open_before_change(settings) as db:
+        for item in _with_ids(list(rejected_inputs(db)), ids):
             if device in (None, item.device) and (ids or (item.from_analyzer and not item.reprocessed)):
                 if item.reason != suspects.REASON:
                     samples, problem = reprocessor.read(db, item)
@@ -137,8 +137,8 @@ def resend(ids: Ids = None, data_dir: DataDir = None, config: Config = None) -> 
     from hemogate.gateway.commands.dispatch import carry_out
     from hemogate.gateway.store import refusals
 
-    with reading_to_change(settings := settings_for(config, data_dir)) as db:
-        chosen = _chosen(refusals.listed(db), ids)
+    with open_before_change(settings := settings_for(config, data_dir)) as db:
+        chosen = _with_ids(refusals.listed(db), ids)
     carry_out(Resend(chosen), settings)
     results = sum(item.by == "broker" for item in chosen)
     also = f", and {results:,} for the broker" if results else ""
@@ -152,7 +152,7 @@ def dismiss(id: Id, by: By = None, data_dir: DataDir = None, config: Config = No
     from hemogate.gateway.commands.dispatch import carry_out
     from hemogate.gateway.store import refusals
 
-    with reading_to_change(settings := settings_for(config, data_dir)) as db:
-        chosen = _chosen(refusals.listed(db), [id])
+    with open_before_change(settings := settings_for(config, data_dir)) as db:
+        chosen = _with_ids(refusals.listed(db), [id])
     for item in chosen:
         carry_out(Dismiss(item, author(by)), settings)

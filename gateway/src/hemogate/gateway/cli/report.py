@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hemogate.gateway.cli.options import AsJson, Config, DataDir
-from hemogate.gateway.cli.stores import reading, settings_for
+from hemogate.gateway.cli.stores import open_to_read, settings_for
 
 _Month = Annotated[str | None, typer.Option(metavar="YYYY-MM", help="The month. [default: last month]")]
 _First = Annotated[
@@ -50,9 +50,9 @@ def report(
     if page and (page.is_dir() or not page.parent.is_dir()):
         raise UnusableInput(f"cannot write {page}; name a file in a folder that exists")
     settings, now = settings_for(config, data_dir), time.time()
-    # An older store takes a while to open, so a slip in the period is refused first.
+    # An older store takes a while to open, so a mistake in the period is refused first.
     Period.read(month, first, last, settings.site.timezone, now)
-    with reading(settings) as db, progress_bar() as bar:
+    with open_to_read(settings) as db, progress_bar() as bar:
         site = settings.for_report().over(noted_site(db), settings.site.model_fields_set)
         task = bar.add_task("Reading tubes", total=None)
         period = Period.read(month, first, last, site.timezone, now)
@@ -60,7 +60,7 @@ def report(
     if page:
         from hemogate.gateway.reporting.page import as_html
 
-        # It names samples.
+        # The page holds sample ids.
         page.touch(0o600)
         page.write_text(as_html(made), encoding="utf-8")
     if as_json or as_csv:

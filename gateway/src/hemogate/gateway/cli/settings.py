@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hemogate.gateway.cli.options import AsJson, By, Config, DataDir
-from hemogate.gateway.cli.stores import act, reading, reading_to_change, settings_for
+from hemogate.gateway.cli.stores import act, open_before_change, open_to_read, settings_for
 
 if TYPE_CHECKING:
     from hemogate.gateway.store.settings_history import Entry, Period
@@ -59,7 +59,7 @@ def list_periods(data_dir: DataDir = None, config: Config = None, as_json: AsJso
     from hemogate.gateway.store import settings_history
     from hemogate.pipelines.setting_lists import written
 
-    with reading(settings := settings_for(config, data_dir)) as db:
+    with open_to_read(settings := settings_for(config, data_dir)) as db:
         rows = [_describe(each, settings.site.timezone) for each in settings_history.periods(db)]
         for version in settings_history.not_yet_run(db):
             entries = _validation(settings_history.entries(db, version), settings.site.timezone)
@@ -88,7 +88,7 @@ def show(version: Version, data_dir: DataDir = None, config: Config = None) -> N
     from hemogate.gateway.store import settings_history
     from hemogate.pipelines.messages import UnusableInput
 
-    with reading(settings := settings_for(config, data_dir)) as db:
+    with open_to_read(settings := settings_for(config, data_dir)) as db:
         if (period := settings_history.period_of(db, version, inf)) is None:
             raise UnusableInput(f"no gateway ran with version {version} here; see `hemogate settings list`")
         in_force = settings_history.settings_of(db, period.number)
@@ -115,7 +115,7 @@ def validated(
     from hemogate.pipelines.cbc.version import limits_version
     from hemogate.pipelines.messages import UnusableInput
 
-    with reading_to_change(settings := settings_for(config, data_dir)) as db:
+    with open_before_change(settings := settings_for(config, data_dir)) as db:
         known = {limits_version(settings), *(each.version for each in settings_history.periods(db))}
     if version not in known and not withdraw:
         named = config.name if config else "the default"

@@ -22,7 +22,7 @@ def simulate(
         bool, typer.Option("--controls", help="Run controls too. With --faults, some fail.")
     ] = False,
     history: Annotated[
-        bool, typer.Option("--history", help="Send a labelled past first, to learn from.")
+        bool, typer.Option("--history", help="First send labelled history, to train on.")
     ] = False,
     to: Annotated[
         str | None,

@@ -1,4 +1,4 @@
-"""The store as a command opens it. One of an older format is upgraded by the site's settings."""
+"""The store as a command opens it. A store of an older format is upgraded, using the site's settings."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -15,13 +15,13 @@ def settings_for(config: Path | None, data_dir: Path | None) -> "Settings":
     return load_settings(config, store={"data_dir": data_dir})
 
 
-def reading(settings: "Settings") -> closing[sqlite3.Connection]:
+def open_to_read(settings: "Settings") -> closing[sqlite3.Connection]:
     from hemogate.gateway.store.database import open_reader
 
     return closing(open_reader(settings.store.data_dir, settings.for_upgrade()))
 
 
-def reading_to_change(settings: "Settings") -> closing[sqlite3.Connection]:
+def open_before_change(settings: "Settings") -> closing[sqlite3.Connection]:
     """For a command that goes on to `carry_out` a change: an older store is itself upgraded, and not a copy."""
     from hemogate.gateway.store.database import open_store
     from hemogate.gateway.store.locks import InUse
@@ -30,7 +30,7 @@ def reading_to_change(settings: "Settings") -> closing[sqlite3.Connection]:
         open_store(
             settings.store.data_dir, settings.for_upgrade(), create=False, exclusive=True, briefly=True
         ).close()
-    return reading(settings)
+    return open_to_read(settings)
 
 
 def act(settings: "Settings", kind: str, by: str | None, **fields: Any) -> None:

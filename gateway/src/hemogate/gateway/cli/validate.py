@@ -52,10 +52,10 @@ def validate(
         data_dir = proposed.store.data_dir
     request = study.Request(current, proposed, file, data_dir, cases, reading, smear)
     bad, progress = BadRows(file or Path(FILE_NAME)), progress_bar()
-    task = progress.add_task("Judging under both settings", total=None)
+    task = progress.add_task("Applying both sets of settings", total=None)
 
     def show(done: int, total: int | None) -> None:
-        # Its thread must not exist when the workers are forked.
+        # The bar starts late, since its thread must not exist when the workers are forked.
         progress.start()
         progress.update(task, completed=done, total=total)
 
@@ -82,7 +82,7 @@ def _check_target(report: Path | None, inputs: list[Path | None]) -> None:
 
 
 def _save(report: Path, page: str) -> None:
-    # It names samples.
+    # The page holds sample ids.
     report.touch(0o600)
     report.write_text(page, encoding="utf-8")
 
@@ -97,7 +97,7 @@ def _load(file: Path | None, which: str, report: Path | None) -> "Settings":
         return load_settings(file)
     except UnusableInput as error:
         if report:
-            text = [f"{error}.", "A gateway would not start with them. No count was judged."]
+            text = [f"{error}.", "A gateway would not start with them. No count was checked."]
             refusal = Part(f"Not validated: the {which} settings are refused", text, level="warning")
             about = {which.capitalize(): file.name if file else "the defaults"}
             _save(report, render_report(_TITLE, [refusal], about=about))
@@ -125,7 +125,7 @@ def _about(request: "Request", found: "Validation", config: Path, against: Path 
         if against and against.name == config.name
         else (against and against.name, config.name)
     )
-    stops = "as they were" if found.has_real_stops else "worked out anew"
+    stops = "as they were" if found.has_real_stops else "recomputed"
     shared = files_named_by(config) & files_named_by(against) if against else ()
     about = {
         "Site": request.proposed.site.name,
@@ -136,7 +136,9 @@ def _about(request: "Request", found: "Validation", config: Path, against: Path 
         "Analyzers' stops": stops if request.data_dir and not request.file else "",
         "Made": f"{datetime.now().astimezone(zone):%Y-%m-%d %H:%M}, by hemogate {version('hemogate')}",
         "Smear model": f"version {model[0]}, under both" if model else "",
-        "Over both files": ", ".join(name for name in os.environ if name.upper().startswith(sections)),
+        "Variables that override both files": ", ".join(
+            name for name in os.environ if name.upper().startswith(sections)
+        ),
     }
     return {label: text for label, text in about.items() if text}
 

@@ -12,7 +12,7 @@ from hemogate.pipelines.analytes import ANALYTES, CATALOGUE
 from hemogate.pipelines.numbers import split_bound
 
 # A column has few distinct cells, so this is most of the reader's speed.
-remember = lru_cache(maxsize=5000)
+cached_by_cell = lru_cache(maxsize=5000)
 
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 # A number, then perhaps a unit, and letters for high and low (which decide nothing) or a star for doubtful.
@@ -36,12 +36,12 @@ def read_id(cell: str) -> str | None:
     """An id, without the ="007" that protects it from a spreadsheet, or the 7.0 that a data frame makes of it."""
     if (text := cell.strip()).isdigit():
         return text
-    if dressed := re.fullmatch(r'="(.*)"|(\d+)\.0', text):
-        text = dressed[2] or dressed[1]
+    if wrapped := re.fullmatch(r'="(.*)"|(\d+)\.0', text):
+        text = wrapped[2] or wrapped[1]
     return None if is_missing(text) else text
 
 
-@remember
+@cached_by_cell
 def read_specimen(cell: str) -> str | None:
     """`control`, `blank`, `blood` or `other fluid`; None for a word that is not known."""
     words, known = words_of(cell[:200]), GENERIC_PROFILE.words
@@ -70,7 +70,7 @@ def read_age(cell: str, column: Column, numbers: Numbers) -> float | None:
 
 
 def read_value(cell: str, column: Column, numbers: Numbers) -> float | MarkedValue | None:
-    """None if the cell is empty. An analyte of a count is in the contract's unit, and any other test in its own."""
+    """None if the cell is empty. A blood count's analyte is converted to its standard unit; other tests are not."""
     if is_missing(cell):
         return None
     text, unit, factor, starred = cell.strip()[:200], column.unit, column.factor, False

@@ -20,12 +20,12 @@ _ROMANCE = re.compile(r"gb|globul|plq|plaq|vgm|vcm|[tc]cmh|leucoc[iy]t[eoi]s?|he
 class Column:
     index: int
     header: str
-    # The contract's name, a bare cell type, a part of a listing, `passed_on` or `ignored`. Empty if it is not known.
+    # A field or analyte, a cell type such as `neut`, a listing's column, `passed_on` or `ignored`. Empty if unknown.
     name: str
     unit: str | None = None
-    # As a heading's. A column that the user named has -1.
+    # Of two columns for one thing, the lower rank is read. A column that the user named has -1.
     rank: int = 0
-    # To the contract's unit.
+    # What to multiply by to reach the standard unit.
     factor: float = 1.0
     # The values show that the column is not in the unit that it is read in.
     doubtful: bool = False

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time
 from typing import Any
 
-from hemogate.gateway.files.cells import read_age, read_id, read_specimen, read_truth, remember
+from hemogate.gateway.files.cells import cached_by_cell, read_age, read_id, read_specimen, read_truth
 from hemogate.gateway.files.dates import Dates, read_clock
 from hemogate.gateway.files.numbers import is_missing
 from hemogate.gateway.files.survey import TIMES, Survey
@@ -15,12 +15,12 @@ from hemogate.pipelines.sex import read_sex
 
 # Ids that a spreadsheet rounded to 1.2E+11, or that lost letters in decoding, would make one patient of many.
 _DAMAGED_ID = re.compile(r"^\d[.,]\d+E\+\d+$|\ufffd", re.IGNORECASE)
-_GROWN_UP = re.compile(r"adult|[\[(]?(1[89]|[2-9]\d) ?([-–,]|to) ?\d\d", re.IGNORECASE)
+_ADULT = re.compile(r"adult|[\[(]?(1[89]|[2-9]\d) ?([-–,]|to) ?\d\d", re.IGNORECASE)
 _SPECIMEN_BY_ID = re.compile(r"(?P<control>qc[-_ ])|(?P<blank>background|blank$)", re.IGNORECASE)
 
 
 def _may_be_young(unread_age: str) -> bool:
-    return not (is_missing(unread_age) or _GROWN_UP.match(unread_age.strip()))
+    return not (is_missing(unread_age) or _ADULT.match(unread_age.strip()))
 
 
 class BadRow(ValueError):
@@ -28,7 +28,7 @@ class BadRow(ValueError):
 
 
 class NotScored(Exception):
-    """The row is sound, but is no blood count. The text says what it is."""
+    """The row can be read, but is not a blood count. The text says what it is."""
 
 
 class Context:
@@ -57,7 +57,9 @@ class Context:
             "simulated": lambda cell: read_truth(cell) or None,
             "device": lambda cell: re.sub(r"[^\w.-]+", "-", cell.strip())[:100] or None,
         }
-        self._fields = [(name, at[name], remember(read)) for name, read in self.readers.items() if name in at]
+        self._fields = [
+            (name, at[name], cached_by_cell(read)) for name, read in self.readers.items() if name in at
+        ]
 
     def read(self, cells: list[str], number: int) -> dict[str, Any]:
         """The fields of a message, and its `device`. A row without an id is named by its number among the rows."""
@@ -108,7 +110,7 @@ class Context:
         return moment and born and self._unknown("birth_date", "-", "a date after the sample's, or too early")
 
     def _unknown(self, name: str, cell: str, why: str) -> Any:
-        """None, with a note the first time."""
+        """Returns None for a cell that cannot be used, and notes the first such cell of each column."""
         if name not in self._noted and not is_missing(cell):
             self._noted.add(name)
             header = self._survey.columns[name].header
@@ -126,7 +128,7 @@ class Context:
 
     def _age(self, cell: str) -> Any:
         age = read_age(cell, self._survey.columns["age_years"], self._survey.numbers)
-        return self._unknown("age_years", cell, f"{cell[:30]!r}, which is no age") if age is None else age
+        return self._unknown("age_years", cell, f"{cell[:30]!r}, which is not an age") if age is None else age
 
     def _birth_date(self, cell: str) -> Any:
         try:

@@ -42,7 +42,7 @@ def _from_serial(days: str) -> datetime:
 
 @lru_cache(maxsize=4096)
 def _days(first: str, mark: str, middle: str, last: str, given: str | None = None) -> dict[str, date]:
-    """The date in each order in which it is one."""
+    """The date under each order of day, month and year that gives a valid one."""
     found = {}
     for order in ["ymd"] if len(first) == 4 else [given] if given else _ORDERS:
         short = len(first if order == "ymd" else last) < 4
@@ -68,7 +68,7 @@ def read_unordered(text: str) -> datetime | None:
         if re.search("[A-Za-z]{3}", text) and len(text) < 60:
             # SAS writes 31JAN2024:08:05:00.
             text = re.sub(r"^(\d\d[A-Za-z]{3}\d{4}):", r"\1 ", text)
-            # The library fills in what is absent, which two different defaults expose.
+            # dateutil fills in missing parts from its default, so two defaults show whether any is missing.
             with warnings.catch_warnings(action="error"):
                 one, other = (parse(text, default=datetime(2000 + n, n, n), dayfirst=True) for n in (1, 3))
             return one if one == other else None
@@ -76,7 +76,7 @@ def read_unordered(text: str) -> datetime | None:
 
 
 class Dates:
-    """Reads the dates of one file. `every` gives all of them, and is called only if one has two readings."""
+    """Reads the dates of one file. `every` gives all of them, and is called only if one is ambiguous."""
 
     def __init__(self, every: Callable[[], Iterable[str]], given: str | None) -> None:
         self._every, self._given = every, given
@@ -89,7 +89,7 @@ class Dates:
         return set(_ORDERS).intersection(*filter(None, (_days(*parts) for parts in written)))
 
     def read(self, cell: str) -> datetime | None:
-        """None for a cell that is no date. Raises `UnusableInput` for one that has two readings."""
+        """None for a cell that is not a date. Raises `UnusableInput` for an ambiguous one."""
         if (text := cell.strip())[4:5] == "-":
             with suppress(ValueError):
                 return datetime.fromisoformat(text)

@@ -1,4 +1,4 @@
-"""Separated text as rows of cells. A stray quote spoils its own line and no other."""
+"""Separated text as rows of cells. An unclosed quote makes only its own line unreadable."""
 
 import csv
 from collections import Counter
@@ -39,7 +39,7 @@ class Delimited:
 
 
 def _split(line: str, separator: str, following: Iterable[tuple[int, str]] = ()) -> tuple[list[str], int]:
-    """A row's cells, and how many further lines it takes. No cell goes on into a line that is cut up like a row."""
+    """A row's cells, and how many further lines it takes. A cell never runs into a line that looks like a row."""
     if '"' not in line:
         return line.split(separator.strip(" ") or None) or [""], 0
     row_like = max(3, line.count(separator))

@@ -100,7 +100,7 @@ class Frame:
         return text.removesuffix(text.split("\n", count)[-1]), count
 
     def read(self, target: str | None, folder: Path) -> pd.DataFrame:
-        """The frame's `attrs` lead to its columns: `names` from the headers, and `fields` from the contract."""
+        """The frame's `attrs` map to its columns: `names` from the headers, and `fields` from the standard names."""
         found, columns = self._survey.columns, self._name_columns(target)
         frame = pd.DataFrame({column.name: self._column(column) for column in columns})
         if "measured_at" in found:
@@ -206,7 +206,7 @@ class Frame:
 
 
 def _is_target(column: Column, typed: str) -> bool:
-    """A target keeps the file's unit, so that predictions are in it, unless it is asked for by the contract's name."""
+    """A target keeps the file's unit, so that predictions are in it, unless it is asked for by its standard name."""
     heading = read_heading(typed)
     named = squash(typed) == squash(column.header) or (heading is not None and heading.name == column.name)
     return named and typed != column.name

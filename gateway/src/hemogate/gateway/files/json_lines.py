@@ -1,4 +1,4 @@
-"""JSON Lines, or a JSON array, of the contract's messages or of flat records."""
+"""JSON Lines, or a JSON array, of input messages or of flat records."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ MAX_CHARACTERS = 32 * 1024 * 1024
 
 # An object with its line number, or what is wrong with that line.
 Numbered = tuple[int | None, dict[str, Any] | str]
-# A kind, a device, fields and a line. In the place of a bad message's fields stands the cause.
+# A kind, a device, fields and a line. A bad message has the cause in place of its fields.
 Message = tuple[str, str | None, dict[str, Any] | str, int | None]
 
 

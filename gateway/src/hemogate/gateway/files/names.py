@@ -1,4 +1,4 @@
-"""What a header says: the contract's name for its column, and the unit."""
+"""What a header says: the standard name of its column, and the unit."""
 
 import re
 import tomllib
@@ -28,7 +28,7 @@ def squash(text: str) -> str:
 
 
 def is_quantity(name: str) -> bool:
-    """Whether it names an analyte, or a cell type that is yet to be told as a percentage or a count."""
+    """Whether it names an analyte, or a cell type such as `neut` that may be a percentage or a count."""
     return name in CATALOGUE or f"{name}_pct" in CATALOGUE
 
 
@@ -80,7 +80,7 @@ class Heading(NamedTuple):
 
     name: str
     unit: str | None = None
-    # Of two columns for one thing, the lower rank is read. The contract's own name has the lowest.
+    # Of two columns for one thing, the lower rank is read. The standard name has the lowest.
     rank: int = 0
 
 
@@ -132,7 +132,7 @@ def count_analytes(cells: Iterable[str]) -> int:
 
 
 def is_always_judged(header: str) -> bool:
-    """Abnormal cells and manual counts matter however complete the analyzer's count is."""
+    """Whether it names abnormal cells or a manual count, which are checked even beside a complete count."""
     rest, is_manual = WORDS["manual"].subn("", words := words_of(header))
     abnormal = counts_abnormal_cells(header) or re.match(r"(aly|lic)\b", words)
     return bool(abnormal or (is_manual and count_analytes([rest, *rest.split()])))
@@ -144,11 +144,11 @@ def looks_like_unit(text: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def factor_of(name: str, unit: str) -> float | None:
-    """What to multiply by to reach the contract's unit; None if the quantity has no such unit."""
+    """What to multiply by to reach the standard unit; None if the quantity has no such unit."""
     unit = unit.strip().lower().replace("é", "e").replace("milliers", "10^3")
     if name not in CATALOGUE:
         return YEARS_IN.get(unit.rstrip(".")) if name == "age_years" else None
-    # Micro is the one prefix that an encoding can lose. Sysmex XS exports have "10/uL%" for some counts.
+    # A wrong encoding turns µ into ? or U+FFFD. Sysmex XS exports have "10/uL%" for some counts.
     unit = re.sub(r"/[\ufffd?u]l%?$", "/ul", unit)
     if found := _IN_A_NAME.fullmatch(unit):
         amount = f"10^{found[1]}" if found[1] else found[2].removesuffix("per")
@@ -164,7 +164,7 @@ def with_unit(name: str, unit: str | None) -> Heading:
 
 
 def is_extra(name: str, unit: str | None = None) -> bool:
-    """Whether it is the name of a test that travels with the result, and may have this unit."""
+    """Whether it names a test that is passed on with the result, and may have this unit."""
     return usual_extra(name, SCALE.sub("", unit or "")) == name
 
 

@@ -20,6 +20,6 @@ class ReadOptions:
     join: Path | None = None
     kind: str | None = None
     profile: str | None = None
-    # Hears of everything in the file that was not read as it stands.
+    # Called with a note on anything in the file that was skipped or converted.
     note: Callable[[str], None] = print_note
     profile_dir: Path | None = None

@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from typing import Any
 
 from hemogate.gateway.analyzers.profile import PASSED_ON
-from hemogate.gateway.files.cells import MarkedValue, read_range, read_specimen, read_value, remember
+from hemogate.gateway.files.cells import MarkedValue, cached_by_cell, read_range, read_specimen, read_value
 from hemogate.gateway.files.columns import Column, before_unit, profile_of
 from hemogate.gateway.files.context import NotScored
 from hemogate.gateway.files.names import WORDS, is_always_judged, is_extra, read_heading, squash, words_of
@@ -20,7 +20,7 @@ from hemogate.pipelines.cbc.extras import code_key
 
 # A message holds 500 values.
 _MAX_UNKNOWN = 400
-# The counts that have a limit, each with its names. Beside all of them, an unknown column is something else.
+# The analytes that have a review limit. If a row lacks one, an unknown column may hold it, and is checked.
 _LIMITED = [{name} for name in ("wbc", "rbc", "hgb", "hct", "mcv", "mchc", "rdw", "plt")] + [
     {f"{cell}_pct", f"{cell}_abs", f"{three_part}_pct", f"{three_part}_abs"}
     for cell, three_part in zip(WHITE_CELLS, ("gran", "lymph", "mid", "mid", "mid"), strict=True)
@@ -37,7 +37,12 @@ Readers = dict[int, Callable[[str], list[str]]]
 class Panel:
     def __init__(self, survey: Survey, kind: str, otherwise: "Panel | None" = None) -> None:
         """`otherwise` is for a row that has none of this kind's tests."""
-        self._survey, self._kind, self._marks, self._otherwise = survey, kind, Marks(survey), otherwise
+        self._survey, self._kind, self._marks, self._otherwise = (
+            survey,
+            kind,
+            AnalyzerFlags(survey),
+            otherwise,
+        )
         found, is_count = survey.columns, kind == "cbc"
         own = [found[name] for name in (ANALYTES if is_count else CHEMISTRY) if name in found]
         self._analytes = list(map(self._reader, own))
@@ -57,10 +62,10 @@ class Panel:
         read = partial(read_value, column=column, numbers=self._survey.numbers)
         name = column.header[:190] if column.name in ("", PASSED_ON) else column.name
         spare = name in ANALYTES and column is not self._survey.columns.get(name)
-        return f"{column.header[:190]} (unread)" if spare else name, column.index, remember(read)
+        return f"{column.header[:190]} (unread)" if spare else name, column.index, cached_by_cell(read)
 
     def _wanted(self, column: Column) -> list[set[str]]:
-        """An unread column is judged in a row that has no analyte of one of these sets."""
+        """Sets of analytes. An unknown column is checked in a row that has no analyte of one of the sets."""
         words, cells = words_of(column.header), self._survey.table.filled(column, 50)
         channels = profile_of(self._survey.table.options).channels
         if analyte := column.name or channels.get(code_key(before_unit(column.header))):
@@ -70,7 +75,7 @@ class Panel:
             return []
         if is_always_judged(column.header):
             return [set()]
-        # Words, dates, ids, row numbers and only yes and no are no counts.
+        # Columns of words, dates, ids, row numbers, or only 0 and 1 hold no cell counts.
         labels = set(cells) <= {"0", "1"} or cells == [str(n + 1) for n in range(len(cells))]
         results = mostly(WORDS["result"].fullmatch, cells) and not (labels and len(cells) > 3)
         return _LIMITED if results or not cells else []
@@ -115,7 +120,7 @@ def _abbreviates(short: str, full: str) -> bool:
     return short[:3] == full[:3] and all(letter in letters for letter in short)
 
 
-class Marks:
+class AnalyzerFlags:
     """What an analyzer's export says about its own results: alarms, errors, comments, status and marks of doubt."""
 
     def __init__(self, survey: Survey) -> None:
@@ -138,12 +143,12 @@ class Marks:
             elif found := _MESSAGE.fullmatch(title):
                 readers[column.index] = partial(self._raised, found[1])
             elif _SUMMARY.fullmatch(title):
-                self._summaries[column.index] = remember(partial(self._raised, title))
+                self._summaries[column.index] = cached_by_cell(partial(self._raised, title))
             elif column.name == "alarms" or (not column.name and names_alarms.search(title)):
                 readers[column.index] = partial(self._listed, title)
             elif column.name or WORDS["comment_header"].search(words_of(title)):
                 readers[column.index] = self._commented
-        self._alarms = [(index, remember(read)) for index, read in readers.items()]
+        self._alarms = [(index, cached_by_cell(read)) for index, read in readers.items()]
         self._statuses = [column.index for column in survey.table.named("status")]
         self.indices = {*readers, *self._marks, *self._summaries, *self._statuses}
 

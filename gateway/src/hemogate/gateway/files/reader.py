@@ -1,4 +1,4 @@
-"""Any input file, as deliveries for `score` and `replay` or as a table for `fit`. Its content tells its format."""
+"""Any input file, as deliveries for `score` and `replay` or as a table for `fit`. The content shows the format."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -42,21 +42,21 @@ def read_deliveries(
     """The file's messages in order. A bad row is a delivery with a `problem`; a bad file raises `UnusableInput`."""
     with _reading(path := Path(path), replace(options, profile_dir=profile_dir)) as (options, stack):
         if (content := _open(path, options, stack)) is None:
-            yield from _deliver(pictures.read_pictures(path))
+            yield from _deliveries(pictures.read_pictures(path))
         elif isinstance(content, Table) or (callable(content) and not json_lines.holds_messages(content())):
-            yield from _deliver(RowMessages(_shaped(content, options)))
+            yield from _deliveries(RowMessages(_row_per_sample(content, options)))
         elif given := next((name for name in ("units", "columns", "join") if getattr(options, name)), None):
             raise UnusableInput(f"--{given.removesuffix('s')} is for tables, and this holds messages")
         elif isinstance(content, Source):
             yield from _traffic(content, options)
         else:
-            yield from _deliver(json_lines.read_messages(content(), options.kind))
+            yield from _deliveries(json_lines.read_messages(content(), options.kind))
 
 
 def read_table(
     path: Path | str, options: ReadOptions = _DEFAULTS, target: str | None = None
 ) -> "pd.DataFrame":
-    """The file's columns, under the contract's names and in its units where it has them.
+    """The file's columns, under their standard names and in standard units where they have them.
 
     `target` is the column to predict, as the user typed it. If that is a header with a unit, it is left in that unit.
     """
@@ -67,7 +67,7 @@ def read_table(
     with _reading(path := Path(path), options) as (options, stack):
         if (content := _open(path, options, stack)) is None:
             return pd.DataFrame(pictures.picture_rows(path))
-        return Frame(_shaped(content, options)).read(target, path.parent)
+        return Frame(_row_per_sample(content, options)).read(target, path.parent)
 
 
 def column_name(typed: str, table: "pd.DataFrame") -> str:
@@ -79,7 +79,7 @@ def column_name(typed: str, table: "pd.DataFrame") -> str:
     return headers.get(wavelength_of(typed) or typed) or loosely.get(squash(typed), by_meaning)
 
 
-def _deliver(messages: Iterable[Message]) -> Iterator[Delivery]:
+def _deliveries(messages: Iterable[Message]) -> Iterator[Delivery]:
     for number, (kind, device, fields, line) in enumerate(messages, 1):
         problem = fields if isinstance(fields, str) else None
         payload = f"row {number}: {problem}".encode() if problem else json.encode(fields)
@@ -88,7 +88,7 @@ def _deliver(messages: Iterable[Message]) -> Iterator[Delivery]:
 
 @contextmanager
 def _reading(path: Path, options: ReadOptions) -> Iterator[tuple[ReadOptions, ExitStack]]:
-    """Within it, each note and refusal names the file, and no note is repeated. The stack holds temporary files."""
+    """In this context, each note and error names the file, and no note is repeated. The stack holds temporary files."""
     name = "the input" if str(path) == "-" else path.name
     try:
         with ExitStack() as stack:
@@ -118,7 +118,7 @@ def _open(path: Path, options: ReadOptions, stack: ExitStack) -> Table | Documen
     return find_table(grid, top, options)
 
 
-def _shaped(content: Table | Documents | Source, options: ReadOptions) -> Table:
+def _row_per_sample(content: Table | Documents | Source, options: ReadOptions) -> Table:
     """A row per sample, with the columns of `--join`."""
     if isinstance(content, Source):
         sent = (item.problem or json.decode(item.payload) for item in _traffic(content, options))
@@ -130,7 +130,7 @@ def _shaped(content: Table | Documents | Source, options: ReadOptions) -> Table:
     with _reading(path, replace(options, sheet=None, join=None)) as (options, stack):
         if (other := _open(path, options, stack)) is None:
             raise UnusableInput("--join takes a table")
-        return reshaping.join(table, _shaped(other, options))
+        return reshaping.join(table, _row_per_sample(other, options))
 
 
 def _traffic(source: Source, options: ReadOptions) -> Iterator[Delivery]:

@@ -54,7 +54,7 @@ class _Listing:
         self._samples = self._sample_column()
         self._keys += self._samples
         self._kept = sorted(table.named(*_OF_THE_SAMPLE) + self._samples, key=lambda column: column.index)
-        # What is said of each count is said of its sample.
+        # A flag or comment on one test applies to the whole sample.
         alarm = profile_of(table.options).words.alarm
         spare = [each for each in table.named("", "test") if each is not test]
         flags = [each for each in spare if alarm.search(each.header) or names.is_always_judged(each.header)]
@@ -85,7 +85,7 @@ class _Listing:
             return shared[:1]
         if len(draws) > 1 and repeats(*draws):
             return []
-        # Beside a single test, an id that never recurs is still a sample's.
+        # In a listing of a single test, an id that never repeats is still a sample id.
         several = names.count_analytes(set(table.filled(self._test))) > 1
         if len(draws) < 2 and repeats(self._test) and (several or not ids):
             raise UnusableInput(
@@ -94,7 +94,7 @@ class _Listing:
             )
         return ids[:1]
 
-    def _sent(self, cells: list[str]) -> tuple[str, str]:
+    def _test_and_unit(self, cells: list[str]) -> tuple[str, str]:
         unit = cells[self._unit.index] if self._unit else ""
         fluid = next(
             (f" ({code})" for at in self._spare if (code := cells[at].strip()) in OTHER_FLUID_LOINC), ""
@@ -106,7 +106,7 @@ class _Listing:
         places = {}
         for _, cells in self._table.rows():
             if isinstance(cells, list):
-                places[self._sent(cells)] = 0, ""
+                places[self._test_and_unit(cells)] = 0, ""
             if len(places) > MAX_TESTS:
                 raise UnusableInput(f"there are more different tests than the limit of {MAX_TESTS:,}")
         indices: dict[str, int] = {}
@@ -151,7 +151,7 @@ class _Listing:
                 }
                 above = above if self._samples and not types else types
                 fluid = tuple(cell for cell in above.values() if read_specimen(cell) != "blood")
-                at, unit = self.places[self._sent(cells)]
+                at, unit = self.places[self._test_and_unit(cells)]
                 # A test that comes again is a rerun, or a short sample number that is in use again.
                 if fluid in samples and samples[fluid][1][at]:
                     yield samples.pop(fluid)

@@ -1,4 +1,4 @@
-"""A table's rows as the contract's messages."""
+"""A table's rows as input messages."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ class RowMessages:
         self._wavelengths, self._bands = sorted(bands.values()), sorted(bands, key=bands.__getitem__)
         kinds = self._kinds()
         self.kind = table.options.kind or next(iter(kinds), "")
-        # Without a header, a report's first test passes for one.
+        # In a report without a header, the first test's row would be taken for the header.
         headless = any(count_analytes(table.filled(each, 1)) for each in table.named(*ANALYTES))
         if headless or self.kind not in kinds:
             raise UnusableInput(self._why_unreadable())

@@ -66,7 +66,7 @@ def read_spectrum(name: str, grid: Grid, options: ReadOptions) -> dict[str, Any]
     if len(rows) > MAX_CHANNELS or len({row[0] for row in rows}) < len(rows):
         raise UnusableInput(f"a spectrum has one row per wavelength, and a limit of {MAX_CHANNELS:,} of them")
     above = list(takewhile(lambda row: not _is_band(row), top_rows(grid).values()))
-    # No wavelength is a number of thousands with three decimals, so they show the decimal mark.
+    # A mark in a wavelength is taken as the file's decimal mark.
     mark = options.decimal or "".join(re.findall("[.,]", rows[0][0] + rows[1][0]))[-1:] or None
     numbers = Numbers(chain(*rows), lambda: (), mark, semicolons=True)
     values = [np.array(numbers.read_all(cells), float) for cells in zip_longest(*rows, fillvalue="")]

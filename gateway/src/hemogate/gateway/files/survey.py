@@ -16,7 +16,7 @@ from hemogate.gateway.files.numbers import Numbers, is_number
 from hemogate.gateway.files.table import Table, mostly
 from hemogate.pipelines.analytes import ANALYTES, THREE_PART_CELLS, WHITE_CELLS
 
-# To suggest, and never to assume.
+# These are only suggested in a note. No value is converted on a guess.
 _LIKELY_UNITS = ("mmol/L", "10^3/uL", "g/L", "L/L", "10^5/uL", "/uL")
 # Each column of dates, and its column of times of day.
 TIMES = {"measured_at": "time_of_day", "collected_at": "collection_time"}
@@ -45,7 +45,7 @@ def name_by_cells(table: Table) -> None:
 class Survey:
     """`columns` holds the column that is read for each name, those of `TIMES` among them.
 
-    `refuse` hears of a column that cannot be read without an option. If it returns, the column is left out.
+    `refuse` is called for a column that cannot be read without an option. If it returns, the column is left out.
     """
 
     def __init__(self, table: Table, refuse: Callable[[str], None]) -> None:
@@ -58,7 +58,7 @@ class Survey:
         first = islice(chain.from_iterable(zip(*(table.first[at] for at in indices), strict=True)), 5000)
         self.numbers = Numbers(set(first), lambda: table.cells(indices), options.decimal, table.semicolons)
         self.columns = self._times()
-        self._tell_forms()
+        self._settle_percent_or_count()
         for column in sorted(table.columns, key=lambda column: column.rank):
             if column.name not in ("", "measured_at", *CELLS) and self._convert(column):
                 earlier = self.columns.get(column.name)
@@ -83,7 +83,7 @@ class Survey:
             found |= {name: day, its_clock: partners[0]} if partners else {name: day}
         return found
 
-    def _tell_forms(self) -> None:
+    def _settle_percent_or_count(self) -> None:
         """Settle whether each bare cell type, such as "Neutrophils", is a percentage or a count."""
         bare = self.table.named(*CELLS)
         shared = self._differential_form() if bare else None
@@ -149,14 +149,14 @@ class Survey:
         return earlier
 
     def _check_scale(self, column: Column) -> None:
-        """Doubt a column that is in another unit on the whole, since its few possible values are wrong too."""
+        """Mark a column whose values suggest another unit, since its few plausible values are then wrong too."""
         numbers = self.numbers.read_all(list(filter(None, self.table.first[column.index])))
         if not len(sent := np.sort(np.fromiter(filter(None, numbers), float))):
             return
         usual, name, converted = median(sent.tolist()), column.name, sent * column.factor
         low, high = ANALYTES[name].lowest, ANALYTES[name].highest
         column.doubtful = 4 * int(np.count_nonzero((low <= converted) & (converted <= high))) < len(sent)
-        # The other faults look like a ward in which everybody is ill alike.
+        # These wrong units give possible values, so they show only in the column as a whole.
         if column.factor <= 1e-3 and usual < 1000:
             # Thousands, under a header that says per µL.
             column.doubtful |= name == "plt" or 2 * int(np.count_nonzero(sent % 1)) > len(sent)

@@ -19,7 +19,7 @@ from hemogate.pipelines.messages import UnusableInput
 
 # Each call starts again from the top, and gives each line's number and cells.
 Grid = Callable[[], Iterator[tuple[int, list[str]]]]
-# A row has as many cells as the header. In the place of a bad row's cells stands the cause.
+# A row has as many cells as the header. A bad row has the cause in place of its cells.
 Row = tuple[int, list[str] | str]
 
 MAX_ROWS_ABOVE_HEADER = 60
@@ -31,12 +31,12 @@ _SUMMARY = re.compile(rf"{SUMMARY}\s*:?")
 @dataclass(frozen=True)
 class Table:
     columns: list[Column]
-    # With an `origin`, it may be given a part of the grid.
+    # Each call starts again. If the table has an `origin`, the call may pass the lines to read.
     rows: Callable[..., Iterator[Row]]
     options: ReadOptions
     # The cells of the first rows and the tests of a listing, any of which an option may name.
     words: frozenset[str] = frozenset()
-    # Semicolons suggest decimal commas, so 1.234 is then not taken at its face.
+    # Semicolons suggest decimal commas, so 1.234 may then mean 1234.
     semicolons: bool = False
     # Where `rows` are a text file's own lines: the file, and the last line of its header.
     origin: tuple[Delimited, int] | None = None
@@ -47,7 +47,7 @@ class Table:
 
     @cached_property
     def first(self) -> list[tuple[str, ...]]:
-        """Each column's cells in the first rows, from which its nature is judged."""
+        """Each column's cells in the first rows, which show what kind of data it holds."""
         count = min(1000, max(20, 100_000 // len(self.columns)))
         rows = [cells for _, cells in islice(self.rows(), count) if isinstance(cells, list)]
         return list(zip(*rows, strict=True)) or [()] * len(self.columns)
@@ -100,10 +100,10 @@ def find_table(grid: Grid, top: dict[int, list[str]], options: ReadOptions) -> T
         if 2 * sum(map(is_number, top[line])) > len(header):
             options.note(f"line {line} is above the header, and is not read")
     named, widths = max(index for index, title in enumerate(header) if title) + 1, list(map(len, body))
-    # Some programs leave out every row's empty last cells. Elsewhere, a cell too few has shifted the others.
+    # Some programs leave out every row's empty last cells. In other files, a short row has shifted cells.
     narrowest = 2 if 2 * sum(width < named for width in widths) > len(widths) > 1 else named
     widest = max(len(header), mode(widths or [0]))
-    # In a first column of words, "total" or "average" is one more of them.
+    # In a first column of words, "total" or "average" is a category and not a summary row.
     words = (cells[0] for cells in body if cells[0].isalpha() and not is_missing(cells[0]))
     categories = not all(map(_SUMMARY.fullmatch, words)) and not read_heading(header[0])
 
@@ -134,14 +134,14 @@ def _header_position(top: list[list[str]]) -> int:
     filled = [sum(map(bool, map(str.strip, cells))) for cells in top]
     wide = sorted(filled)[len(filled) * 3 // 4] / 2
 
-    def merit(at: int) -> tuple[bool, int, int, int]:
+    def likeness(at: int) -> tuple[bool, int, int, int]:
         cells = top[at]
         worded = 0 if any(map(is_number, cells)) else sum(not is_missing(cell) for cell in cells)
         return filled[at] > wide, known_names(cells), worded, -at
 
     # A header is above the numbers, so nothing past the first rows of them is a candidate.
     numeric = (at for at, cells in enumerate(top) if 2 * sum(map(is_number, cells)) > filled[at] > wide)
-    return max(range(next(islice(numeric, 2, None), len(top))), key=merit)
+    return max(range(next(islice(numeric, 2, None), len(top))), key=likeness)
 
 
 def _units_in(cells: list[str], header: list[str]) -> list[str] | None:

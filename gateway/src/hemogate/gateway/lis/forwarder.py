@@ -1,8 +1,8 @@
-"""The outbox's way to the LIS: the tubes' reports in order, of which none holds up another tube's.
+"""Sends the stored reports to the LIS in order. A report that fails does not hold up other tubes' reports.
 
 Every report up to `confirmed` has been taken, is on the refused list, or is replaced by a later one. While no
-connection can be made, reports wait in their order. Once the LIS may have filed a report, as it may one that it
-did not answer, no earlier one of that tube is ever offered.
+connection can be made, reports wait in their order. Once the LIS may have filed a report, which includes one that it
+did not answer, no earlier report of that tube is sent.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ _LONGEST_PAUSE_SECONDS = 10.0
 _PAUSES_AFTER_HANG_UP = (0.25, 0.5)
 # A retry that has no answer is given up once a new report has waited this long for it.
 GIVE_WAY_SECONDS = 5.0
-# So many of the latest reports with a CA can still be refused.
+# A report that got CA may be refused later. This many of the latest are remembered for that.
 _OPEN_COMMITS = 10_000
 _WAITS = "waiting: an earlier report of its tube goes first"
 
@@ -56,7 +56,7 @@ class Forwarder:
     ) -> None:
         # Why the LIS cannot be reached or does not answer, while that lasts.
         self.problem: str | None = "not connected yet"
-        # A LIS that takes connections and answers nothing is not mended by a new connection.
+        # A LIS that takes connections and answers nothing is still a problem after a new connection is made.
         self._unanswered: str | None = None
         self.address = "{}:{}".format(*settings.host_and_port)
         self._settings = settings
@@ -98,7 +98,7 @@ class Forwarder:
                 except sqlite3.Error as error:
                     log.error("Reports for the LIS wait, since the store fails: %s", error)
                     await asyncio.sleep(_SAVE_SECONDS)
-                # A command asks for a resend through the store, which wakes nobody.
+                # `rejected resend` only writes to the store, so the store is polled too.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_SAVE_SECONDS):
                         await self._wake.wait()
@@ -128,7 +128,7 @@ class Forwarder:
         self.problem = problem
 
     async def _send_new(self) -> None:
-        """For a second at most, after which the retries have a turn."""
+        """Send new reports for a second at most, after which the retries have a turn."""
         started = time.monotonic()
         for seq, specimen, version in (waiting := reports.after(self._db, self.confirmed, _REPORTS_PER_READ)):
             # After a kill, a tube's earlier version must not follow a later one.
@@ -158,7 +158,7 @@ class Forwarder:
         return answer
 
     async def _send_retries(self) -> None:
-        """Those that are due, for as long as no new report waits, and at least one tube's."""
+        """Send the retries that are due: one tube's at least, and more for as long as no new report waits."""
         if self._late:
             await self._save()
         # While the LIS is silent each offer takes long, so those that it has never seen go first.
@@ -167,16 +167,16 @@ class Forwarder:
         for specimen in self._schedule.due(refusals.retries(self._db), time.monotonic()):
             for retry in refusals.retries(self._db, specimen):
                 answer = await self._retry(retry)
-                if answer and answer.may_pass and self._holds_its_tube(retry.seq, answer):
+                if answer and answer.is_temporary and self._blocks_later_reports(retry.seq, answer):
                     break
             if self._has_new():
                 return
 
-    def _holds_its_tube(self, seq: int, answer: Answer) -> bool:
-        """A correction that gets no answer would cost the final for good, so it waits for the LIS to work again."""
+    def _blocks_later_reports(self, seq: int, answer: Answer) -> bool:
+        """A final is never sent after its correction, so an unanswered final blocks it until the LIS works again."""
         report = reports.numbered(self._db, seq)
-        at_stake = answer.code == NO_ANSWER and report is not None and report.status == "final"
-        return self._schedule.holds_its_tube(seq, time.monotonic(), through_outage=at_stake)
+        is_unanswered_final = answer.code == NO_ANSWER and report is not None and report.status == "final"
+        return self._schedule.holds_its_tube(seq, time.monotonic(), through_outage=is_unanswered_final)
 
     async def _retry(self, retry: Retry) -> Answer | None:
         overtaken, unanswered = refusals.retried_before(self._db, retry), self._sender.unanswered
@@ -199,7 +199,7 @@ class Forwarder:
             if (answer.reason, _again(answer)) != (retry.reason, retry.again):
                 await self._save(lambda db: refusals.update(db, retry.seq, answer.reason, _again(answer)))
             # The LIS has surely not filed this one, so the earlier ones may still go first.
-            if overtaken and answer.may_pass and self._sender.unanswered == unanswered:
+            if overtaken and answer.is_temporary and self._sender.unanswered == unanswered:
                 await self._save(partial(refusals.restore, overtaken))
         return answer
 
@@ -274,7 +274,7 @@ class Forwarder:
 
 
 def _again(answer: Answer) -> Again:
-    return Again.BY_ITSELF if answer.may_pass else Again.WHEN_ASKED
+    return Again.BY_ITSELF if answer.is_temporary else Again.WHEN_ASKED
 
 
 def _drop_replaced(seq: int, db: sqlite3.Connection) -> None:

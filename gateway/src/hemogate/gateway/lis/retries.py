@@ -27,7 +27,7 @@ class RetrySchedule:
         )
 
     def holds_its_tube(self, seq: int, now: float, *, through_outage: bool = False) -> bool:
-        """An outage lasts until the LIS takes some other report."""
+        """Whether its tube's later reports must wait. An outage lasts until the LIS takes some other report."""
         since = self._times[seq][0]
         return now - since < HOLD_SECONDS or (through_outage and self.taken_at < since)
 

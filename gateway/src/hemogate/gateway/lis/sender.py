@@ -7,11 +7,11 @@ from typing import NamedTuple, cast
 
 from hemogate.gateway.analyzers.mllp import BlockScanner, block
 from hemogate.gateway.analyzers.records import Unreadable, WireMessage
-from hemogate.gateway.analyzers.tcp import cause_of, tune
+from hemogate.gateway.analyzers.tcp import cause_of, set_socket_options
 from hemogate.gateway.lis.settings import LisSettings
 
 _CONNECT_SECONDS = 10
-# The codes of what has no MSA-1.
+# In place of MSA-1, where there is no acknowledgement.
 NO_ANSWER, NOT_SENT = "no answer", "not sent"
 
 
@@ -26,8 +26,8 @@ class Answer(NamedTuple):
         return self.code in ("AA", "CA")
 
     @property
-    def may_pass(self) -> bool:
-        """A reject or a silence, unlike an error, may have nothing to do with the message."""
+    def is_temporary(self) -> bool:
+        """A reject or no answer may be the LIS's own trouble, so a retry may succeed. AE is about the message."""
         return self.code in ("AR", "CR", "CE", NO_ANSWER)
 
     @property
@@ -42,7 +42,7 @@ class Unreachable(Exception):
     """No connection could be made, so the LIS has seen nothing. The text is the cause."""
 
 
-class _Line(asyncio.Protocol):
+class _Connection(asyncio.Protocol):
     """One connection. It is read all the time, since a LIS that has said CA may say more at any moment."""
 
     def __init__(self, on_late_answer: Callable[[str, Answer], None]) -> None:
@@ -55,7 +55,7 @@ class _Line(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        tune(transport.get_extra_info("socket"))
+        set_socket_options(transport.get_extra_info("socket"))
 
     def send(self, message: bytes, control_id: str) -> asyncio.Future[Answer]:
         self.used, self._awaited = True, (control_id, asyncio.Future())
@@ -88,21 +88,21 @@ class Sender:
         """`on_late_answer` gets MSA-2 and the answer, for any message but the one that is awaited."""
         self._settings = settings
         self._on_late_answer = on_late_answer
-        self._line: _Line | None = None
+        self._connection: _Connection | None = None
         # How many messages went out and got no answer. The LIS may have filed any of them.
         self.unanswered = 0
 
-    async def connect(self) -> _Line:
+    async def connect(self) -> _Connection:
         """Open a connection unless there is one, or raise `Unreachable`."""
-        if self._line is None or self._line.transport.is_closing():
+        if self._connection is None or self._connection.transport.is_closing():
             try:
                 async with asyncio.timeout(min(_CONNECT_SECONDS, self._settings.ack_timeout_seconds)):
-                    _, self._line = await asyncio.get_running_loop().create_connection(
-                        lambda: _Line(self._on_late_answer), *self._settings.host_and_port
+                    _, self._connection = await asyncio.get_running_loop().create_connection(
+                        lambda: _Connection(self._on_late_answer), *self._settings.host_and_port
                     )
             except (OSError, UnicodeError) as error:
                 raise Unreachable(cause_of(error)) from None
-        return self._line
+        return self._connection
 
     async def send(self, message: bytes, control_id: str) -> Answer:
         """After `NO_ANSWER`, and after `Unreachable` too, the LIS may have the message all the same."""
@@ -112,20 +112,20 @@ class Sender:
         return await self._exchange(message, control_id) if was_used and answer == HUNG_UP else answer
 
     def close(self) -> None:
-        if self._line is not None:
-            self._line.transport.abort()
+        if self._connection is not None:
+            self._connection.transport.abort()
 
     async def _exchange(self, message: bytes, control_id: str) -> Answer:
-        line, seconds, answer = await self.connect(), self._settings.ack_timeout_seconds, None
+        connection, seconds, answer = await self.connect(), self._settings.ack_timeout_seconds, None
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    answer = await line.send(message, control_id)
+                    answer = await connection.send(message, control_id)
         finally:
             if answer is None:
                 self.close()
             self.unanswered += answer in (None, HUNG_UP)
-        if answer is None and line.answered_another:
+        if answer is None and connection.answered_another:
             return Answer(NO_ANSWER, f"no answer in {seconds:g} s had this message's MSH-10 in MSA-2")
         return answer or Answer(NO_ANSWER, f"it was silent for {seconds:g} s")
 

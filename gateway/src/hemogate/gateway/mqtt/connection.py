@@ -27,7 +27,7 @@ RECEIVE_MAXIMUM = 10_000
 MAX_WINDOW = 1000
 TIMEOUT_SECONDS = 10
 # Pings go twice in each keep-alive time, so a silent broker is given up after two of those.
-_SILENCES = 4
+_MAX_UNANSWERED_PINGS = 4
 _READ_BYTES = 256 * 1024
 _NEVER_EXPIRES = 0xFFFFFFFF
 # paho numbers its subscriptions from 1.
@@ -35,7 +35,11 @@ _PACKET_IDS = range(100, 65_536)
 
 
 class Refused(ConnectionError):
-    """The broker said no, and the text is its reason."""
+    """The broker refused a request, and the text is its reason."""
+
+
+class UnsupportedVersion(Refused):
+    """The broker does not speak this version of MQTT."""
 
 
 class TooLarge(Refused):
@@ -103,8 +107,7 @@ class Connection(asyncio.BufferedProtocol):
         self.version_5 = version_5
         self._largest_packet = float("inf")
         self._keepalive_seconds = 0
-        # Pings in a row after which nothing came.
-        self._silences = 0
+        self._unanswered_pings = 0
         self._pings: deque[Callable[[], None]] = deque()
         self._reading = True
         self._reply: asyncio.Future[None] = self._loop.create_future()
@@ -186,7 +189,7 @@ class Connection(asyncio.BufferedProtocol):
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
 
     async def disconnect(self) -> None:
-        """Send what is queued and say goodbye, so that the broker drops the will."""
+        """Send what is queued and then DISCONNECT, so that the broker drops the will."""
         self._client.disconnect()
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.shield(self.closed), 2)
@@ -204,7 +207,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         self._received += self._read_buffer[:nbytes]
-        self._silences = 0
+        self._unanswered_pings = 0
         try:
             for packet, body in packets.take_packets(self._received):
                 if self.closed.done():
@@ -227,10 +230,10 @@ class Connection(asyncio.BufferedProtocol):
 
     def _keep_alive(self) -> None:
         """paho would do this, but version 2.1 ignores a broker's Server Keep Alive."""
-        if self._silences >= _SILENCES:
+        if self._unanswered_pings >= _MAX_UNANSWERED_PINGS:
             self._end(ConnectionError("the broker does not answer"))
         elif not self.closed.done():
-            self._silences += self._reading
+            self._unanswered_pings += self._reading
             self.ping()
             self._loop.call_later(self._keepalive_seconds / 2, self._keep_alive)
 
@@ -262,7 +265,8 @@ class Connection(asyncio.BufferedProtocol):
 
     def _replied(self, request: str, reason: Any) -> None:
         if reason.is_failure:
-            self._end(Refused(f"the broker refused {request}: {reason}"))
+            refusal = UnsupportedVersion if reason.value == packets.UNSUPPORTED_VERSION else Refused
+            self._end(refusal(f"the broker refused {request}: {reason}"))
         elif not self._reply.done():
             self._reply.set_result(None)
 

@@ -1,6 +1,7 @@
 """Reading the outbox for the broker, and knowing how far it is settled.
 
-The answers to frames are read apart from the rest, so that an alarm or a critical value can pass a flood of them.
+A dialysis line's frames each get a hematocrit result. Those are read apart from the other results, so that
+an alarm or a critical value can pass a backlog of them.
 """
 
 import sqlite3
@@ -9,7 +10,7 @@ from collections import deque
 from hemogate.gateway.store import outbox
 
 _ROWS_PER_READ = 500
-# A read looks through so many results at most, since it runs on the event loop.
+# A read looks through this many results at most, since it runs on the event loop.
 _REACH = 5000
 
 
@@ -56,7 +57,7 @@ class Feed:
         self._newest = None
 
     def take(self, *, frames: bool) -> outbox.Unsent | None:
-        """The oldest result that was not taken yet. Without `frames`, the oldest that answers no frame."""
+        """The oldest result that was not taken yet. Without `frames`, the oldest that is not a hematocrit."""
         if self._newest is None:
             self._newest = outbox.newest(self._db)
         while True:

@@ -1,4 +1,4 @@
-"""The gateway's standing with the broker: a persistent subscription, reconnection and the status topic."""
+"""The gateway's link to the broker: a persistent subscription, reconnection and the status topic."""
 
 import asyncio
 import logging
@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from hemogate.gateway.intake.entries import Delivery, Entry
 from hemogate.gateway.intake.queue import Intake
-from hemogate.gateway.mqtt.connection import Connection, Refused
-from hemogate.gateway.mqtt.proof import InputProof, is_probe
+from hemogate.gateway.mqtt.connection import Connection, Refused, UnsupportedVersion
+from hemogate.gateway.mqtt.proof import InputProbe, is_probe
 from hemogate.gateway.mqtt.publisher import DESTINATION, Publisher
 from hemogate.gateway.mqtt.settings import BrokerSettings
 from hemogate.gateway.store import outbox, refusals
@@ -25,7 +25,7 @@ ONLINE, OFFLINE = b'{"status":"online"}', b'{"status":"offline"}'
 TICK_SECONDS = 1.0
 _STARTING = "not connected yet"
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 0.2, 5.0
-# Where no probe tells sooner that a result will not come back.
+# Over MQTT 3.1.1, a result that has not come back after this long was refused. A probe may show that sooner.
 _ECHO_SECONDS = 30
 # Mosquitto counts here what it confirmed to a publisher and then dropped from a full queue.
 _DROPPED_TOPIC = "$SYS/broker/publish/messages/dropped"
@@ -54,16 +54,16 @@ def _explain(error: OSError | UnusableInput, tls: bool) -> str:
 class _Receipt:
     """An input's acknowledgement. MQTT wants them in order, so each waits for those before it."""
 
-    __slots__ = ("connection", "line", "packet_id", "stored")
+    __slots__ = ("connection", "packet_id", "queue", "stored")
 
-    def __init__(self, connection: Connection, line: deque["_Receipt"], packet_id: int) -> None:
-        self.connection, self.line, self.packet_id, self.stored = connection, line, packet_id, False
-        line.append(self)
+    def __init__(self, connection: Connection, queue: deque["_Receipt"], packet_id: int) -> None:
+        self.connection, self.queue, self.packet_id, self.stored = connection, queue, packet_id, False
+        queue.append(self)
 
     def __call__(self, _: Entry | None) -> None:
         self.stored = True
-        while self.line and self.line[0].stored:
-            if packet_id := self.line.popleft().packet_id:
+        while self.queue and self.queue[0].stored:
+            if packet_id := self.queue.popleft().packet_id:
                 self.connection.acknowledge(packet_id)
 
 
@@ -78,7 +78,7 @@ class Link:
         self._no_link = _STARTING
         self._was_up = False
         self._logged: str | None = None
-        self._proof = InputProof(f"hemogate/{site}/in/")
+        self._probe = InputProbe(f"hemogate/{site}/in/")
         self.connections = 0
         # How often the broker had forgotten the subscription, and with it any inputs that were waiting.
         self.sessions_lost = 0
@@ -104,12 +104,12 @@ class Link:
         """Why inputs or results may not get through."""
         if not self.subscribed.is_set():
             return self.blocked or self._no_link
-        return self.blocked or (None if self._proof.proven else _STARTING)
+        return self.blocked or (None if self._probe.proven else _STARTING)
 
     @property
     def blocked(self) -> str | None:
         """What the broker refuses or withholds. A refusal also ends the connection, for a moment."""
-        refusal = (not self._proof.proven and self._proof.problem) or self.publisher.problem
+        refusal = (not self._probe.proven and self._probe.problem) or self.publisher.problem
         return refusal if self.subscribed.is_set() or self._was_up else None
 
     async def run(self) -> None:
@@ -121,16 +121,16 @@ class Link:
                 if not self._accepting:
                     return
                 started, connections = time.monotonic(), self.connections
-                self.publisher.cost_the_connection = False
+                self.publisher.caused_disconnect = False
                 try:
                     # Read again, so that a renewed password or certificate needs no restart.
                     self._addresses, self._tls = self._settings.addresses(), self._settings.tls_context()
                     await self._serve(self._addresses[node])
                 except (OSError, UnusableInput) as error:
-                    if isinstance(error, Refused) and "protocol version" in str(error):
+                    if isinstance(error, UnsupportedVersion):
                         self._version_5 = False
                     was_up = self._was_up = self.connections > connections
-                    if self.publisher.cost_the_connection:
+                    if self.publisher.caused_disconnect:
                         delay = _FIRST_DELAY_SECONDS
                     if was_up and time.monotonic() - started > _LONGEST_DELAY_SECONDS:
                         delay, reported = _FIRST_DELAY_SECONDS, set()
@@ -173,9 +173,9 @@ class Link:
             elif topic == _DROPPED_TOPIC:
                 self._note_dropped(payload)
             elif is_probe(kind, payload):
-                self._proof.note_probe(payload)
+                self._probe.note_probe(payload)
             else:
-                self._proof.note_input()
+                self._probe.note_input()
                 receipt = _Receipt(connection, receipts, packet_id)
                 if self._accepting:
                     self._intake.submit(Delivery(kind, device, payload, time.time()), receipt)
@@ -202,7 +202,7 @@ class Link:
             # The status, or a probe, takes one place in the broker's window.
             connection.window = max(1, connection.window - 1)
             if self._version_5:
-                # One left from MQTT 3.1.1 would hide that nobody else reads the results.
+                # A subscription left from MQTT 3.1.1 would hide that nobody else reads the results.
                 connection.unsubscribe(f"{results}#")
             else:
                 await connection.subscribe(f"{results}#", qos=0)
@@ -214,7 +214,7 @@ class Link:
                 self._ask_for_dropped = True
             log.info("Subscribed to %s# at %s", prefix, address)
             self.connections += 1
-            await self._proof.begin(connection, address.username)
+            await self._probe.begin(connection, address.username)
             self.publisher.attach(connection)
             self.subscribed.set()
             while not (await asyncio.wait([connection.closed], timeout=TICK_SECONDS))[0]:
@@ -230,10 +230,10 @@ class Link:
         return not self._intake.has_room.is_set() or self._intake.photographs.full
 
     async def _tick(self, connection: Connection, *, busy: bool) -> None:
-        await self._proof.tick(connection, busy=busy)
+        await self._probe.tick(connection, busy=busy)
         overdue = 0.0 if busy else time.monotonic() - _ECHO_SECONDS
         with suppress(sqlite3.Error):
-            self.publisher.tick(max(self._proof.caught_up_to - 1, overdue))
+            self.publisher.tick(max(self._probe.caught_up_to - 1, overdue))
         if (problem := self.problem) != self._logged:
             self._logged = problem
             if problem not in (None, _STARTING):

@@ -5,7 +5,9 @@ from functools import lru_cache
 PUBLISH, PUBACK, PINGRESP = 3, 4, 13
 PINGREQ = b"\xc0\x00"
 # Reason codes of a PUBACK. From 128 up, a code is a refusal.
-NO_SUBSCRIBERS, NOT_AUTHORIZED, TOO_LARGE = 0x10, 0x87, 0x95
+NO_SUBSCRIBERS, NOT_AUTHORIZED = 0x10, 0x87
+# A reason code of a CONNACK.
+UNSUPPORTED_VERSION = 0x84
 
 
 def _read_length(data: bytes | bytearray, position: int) -> tuple[int, int]:

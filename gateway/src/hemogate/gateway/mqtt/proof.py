@@ -1,4 +1,4 @@
-"""Proof that inputs reach the gateway. Mosquitto grants any subscription, and then withholds what its ACL forbids."""
+"""Checks that inputs reach the gateway. Mosquitto grants any subscription, and then withholds what its ACL forbids."""
 
 import secrets
 import time
@@ -15,8 +15,8 @@ def is_probe(kind: str, payload: bytes) -> bool:
     return kind == KIND and payload.startswith(_OPENING)
 
 
-class InputProof:
-    """The gateway publishes a probe among the inputs, and expects it back. A real input is as good a proof."""
+class InputProbe:
+    """The gateway publishes a probe among the inputs, and expects it back. A real input shows the same."""
 
     def __init__(self, prefix: str) -> None:
         self.proven = False
@@ -41,7 +41,7 @@ class InputProof:
         """Call it every second. While the gateway is `busy` with inputs, a probe may be queued behind them."""
         self._ticks += 1
         if self._refused:
-            # Each try costs a connection.
+            # Each refused probe ends the connection, so they are sent seldom.
             if not self.proven and self._ticks >= _AFTER_REFUSAL:
                 await self._first_probe(connection)
             return
@@ -50,7 +50,7 @@ class InputProof:
         if self._silent_ticks >= PATIENCE:
             self.proven = False
             self.problem = (
-                f"no input can be expected, since a probe sent to {self._topic} did not come back; "
+                f"inputs are not arriving: a probe sent to {self._topic} did not come back; "
                 f"check that the broker's ACL lets this user read {self._prefix}#, and write that topic"
             )
         if self._ticks >= EVERY and (self._sent is None or not busy):
@@ -72,7 +72,7 @@ class InputProof:
         except ConnectionError:
             self._refused = True
             self.problem = (
-                f"the path of inputs is not proven, since the broker refused a probe; "
+                f"inputs may not be arriving, since the broker refused a probe; "
                 f"check that its ACL lets this user write {self._topic}, and read {self._prefix}#"
             )
             raise

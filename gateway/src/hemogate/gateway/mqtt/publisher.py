@@ -1,6 +1,6 @@
-"""The outbox's way to the broker: results in order, a bounded number unconfirmed.
+"""Publishes the stored results in order, with a bounded number unconfirmed.
 
-The answers to frames leave a part of the window free, so that behind a backlog of them the others go ahead.
+Dialysis hematocrit results leave a part of the window free, so that other results pass a backlog of them.
 
 A result that the broker does not take waits, since the fault may be the account's. Once the broker takes another,
 it has a last try, and is then set aside. MQTT 3.1.1 tells of no refusal, so there a result counts as taken only
@@ -29,10 +29,10 @@ _NOT_AUTHORIZED = reason_of(packets.NOT_AUTHORIZED)
 _HUNG_UP = "it closes the connection on it"
 _NOT_ECHOED = "it did not come back over MQTT 3.1.1"
 # Unspecified error, Implementation specific error and Quota exceeded are not a result's own fault.
-_PASSING = frozenset(map(reason_of, (0x80, 0x83, 0x97)))
-# A refusal costs a connection, so results on a forbidden topic are set aside untried for this long.
-_BARRED_SECONDS = 60
-# Results that are passed over fill no window, and must not keep the event loop.
+_TEMPORARY = frozenset(map(reason_of, (0x80, 0x83, 0x97)))
+# A refusal ends the connection, so results on a forbidden topic are set aside untried for this long.
+_FORBIDDEN_SECONDS = 60
+# Skipped results do not fill the window, so this limits how long one pass holds the event loop.
 _MOST_AT_ONCE = 5000
 _MOST_ECHOES_DUE = 20_000
 _FRAMES_SHARE = 0.9
@@ -40,7 +40,7 @@ _FRAMES_SHARE = 0.9
 _PING = 0
 
 
-class _Offer(NamedTuple):
+class _Publication(NamedTuple):
     seq: int
     topic: str
     sent_at: float
@@ -64,21 +64,21 @@ class Publisher:
         # How many the broker had no subscriber for. Only MQTT 5 tells.
         self.unheard = 0
         # Whether the latest connection may have ended over a result.
-        self.cost_the_connection = False
+        self.caused_disconnect = False
         self._connection: Connection | None = None
         self._feed = Feed(db, self.confirmed)
         # By packet id or, over MQTT 3.1.1, by payload.
-        self._in_flight: dict[int | bytes, _Offer] = {}
-        # The packets that the broker may yet hang up on. Only these hold others up, since an echo may never come.
+        self._in_flight: dict[int | bytes, _Publication] = {}
+        # Packets without a PUBACK. Only these count against the window, since an echo may never come.
         self._unacknowledged: set[int] = set()
         # These go before new results, and one at a time, so that a hang-up can be put down to one of them.
-        self._again: deque[int] = deque()
+        self._retries: deque[int] = deque()
         self._alone = False
-        self._hung_up_on = 0
+        self._last_disconnect_seq = 0
         self._waiting = Waiting()
         self._last_try: set[int] = set()
         self._resending: set[int] = set()
-        self._barred: dict[str, float] = {}
+        self._forbidden_until: dict[str, float] = {}
         self._taken_at = 0.0
         self._set_aside: list[tuple[int, str]] = []
         self._resent: list[int] = []
@@ -96,7 +96,7 @@ class Publisher:
         )
 
     def attach(self, connection: Connection) -> None:
-        self._connection, self.cost_the_connection = connection, False
+        self._connection, self.caused_disconnect = connection, False
         connection.on_published = self._note_acknowledgement
         self.wake()
 
@@ -106,13 +106,13 @@ class Publisher:
         offers, self._in_flight = list(self._in_flight.values()), {}
         self._feed.forget_read()
         if self._alone and self._unacknowledged and offers:
-            self.cost_the_connection = True
-            # Once may be chance.
-            if (seq := offers[-1].seq) == self._hung_up_on or seq in self._waiting:
+            self.caused_disconnect = True
+            # A single disconnection may have another cause.
+            if (seq := offers[-1].seq) == self._last_disconnect_seq or seq in self._waiting:
                 self._refused(offers.pop(), _HUNG_UP)
-            self._hung_up_on = seq
+            self._last_disconnect_seq = seq
         self._unacknowledged.clear()
-        self._again.extendleft(offer.seq for offer in reversed(offers) if offer.seq not in self._waiting)
+        self._retries.extendleft(offer.seq for offer in reversed(offers) if offer.seq not in self._waiting)
 
     def skip_to(self, seq: int) -> None:
         """Treat the results up to this one as sent."""
@@ -134,7 +134,7 @@ class Publisher:
             if seq not in self._resending:
                 self._resending.add(seq)
                 self._last_try.add(seq)
-                self._again.append(seq)
+                self._retries.append(seq)
         self._waiting.tick()
         self._send()
 
@@ -154,21 +154,21 @@ class Publisher:
         if (offer := self._in_flight.pop(packet_id, None)) is None:
             self._send_soon()
         elif code >= 128:
-            self.cost_the_connection, self._alone = True, False
+            self.caused_disconnect, self._alone = True, False
             self._refused(offer, reason_of(code))
         else:
             self.unheard += code == packets.NO_SUBSCRIBERS
             self._taken(offer)
 
-    def _taken(self, offer: _Offer) -> None:
+    def _taken(self, offer: _Publication) -> None:
         self._taken_at = offer.sent_at
         self._settle(offer.seq)
         if offer.seq in self._resending:
             self._resent.append(offer.seq)
-            self._barred.pop(offer.topic, None)
+            self._forbidden_until.pop(offer.topic, None)
         if self._waiting:
             self._last_try.update(released := self._waiting.release())
-            self._again += released
+            self._retries += released
         self._send_soon()
 
     def _send_soon(self) -> None:
@@ -176,14 +176,14 @@ class Publisher:
             self._scheduled = True
             asyncio.get_running_loop().call_soon(self._send)
 
-    def _refused(self, offer: _Offer, reason: str) -> None:
-        if offer.seq in self._resending or (offer.seq in self._last_try and reason not in _PASSING):
+    def _refused(self, offer: _Publication, reason: str) -> None:
+        if offer.seq in self._resending or (offer.seq in self._last_try and reason not in _TEMPORARY):
             self._put_aside(offer.seq, reason)
             if reason == _NOT_AUTHORIZED:
-                self._barred[offer.topic] = time.monotonic() + _BARRED_SECONDS
+                self._forbidden_until[offer.topic] = time.monotonic() + _FORBIDDEN_SECONDS
         elif self._taken_at > offer.sent_at:
             self._last_try.add(offer.seq)
-            self._again.append(offer.seq)
+            self._retries.append(offer.seq)
         else:
             # A result that did not come back may have been delivered: others follow it, and it is seldom repeated.
             if reason != _NOT_ECHOED:
@@ -219,10 +219,10 @@ class Publisher:
             if (reads := reads + 1) > _MOST_AT_ONCE:
                 self._send_soon()
                 break
-            window = 1 if self._alone or self._again else connection.window
+            window = 1 if self._alone or self._retries else connection.window
             if len(self._unacknowledged) >= window or len(self._in_flight) >= _MOST_ECHOES_DUE:
                 break
-            if seq := self._again.popleft() if self._again else self._next_trial():
+            if seq := self._retries.popleft() if self._retries else self._next_trial():
                 if result := outbox.result(self._db, seq):
                     self._offer(connection, result, alone=True)
                 else:
@@ -232,7 +232,7 @@ class Publisher:
             else:
                 break
         self.confirmed = self._feed.confirmed
-        if not (self._in_flight or self._again or self._scheduled):
+        if not (self._in_flight or self._retries or self._scheduled):
             self.drained.set()
 
     def _next_trial(self) -> int | None:
@@ -241,12 +241,12 @@ class Publisher:
     def _offer(self, connection: Connection, result: outbox.Unsent, *, alone: bool) -> None:
         seq, kind, device, payload = result
         name, now = topic(self._site, "out", kind, device), time.monotonic()
-        if self._barred.get(name, now) > now and seq not in self._resending:
+        if self._forbidden_until.get(name, now) > now and seq not in self._resending:
             return self._put_aside(seq, _NOT_AUTHORIZED)
         if not alone and self._waiting.holds(name):
             return self._waiting.join(seq) if self._may_wait(seq) else None
         if not connection.version_5 and (twin := self._in_flight.get(payload)):
-            # The same content, so the same id.
+            # Two results with one payload have one id, so publishing one of them is enough.
             return None if twin.seq == seq else self._settle(seq)
         try:
             packet_id = connection.publish(name, payload)
@@ -258,5 +258,5 @@ class Publisher:
             connection.ping(partial(self._note_acknowledgement, _PING, 0))
             self._unacknowledged.add(_PING)
         self._unacknowledged.add(packet_id)
-        self._in_flight[packet_id if connection.version_5 else payload] = _Offer(seq, name, now)
+        self._in_flight[packet_id if connection.version_5 else payload] = _Publication(seq, name, now)
         return None

@@ -3,14 +3,14 @@
 from collections import deque
 
 _TICKS_BETWEEN_TRIALS, _MOST_TICKS = 2, 60
-# Of those that wait, so many are remembered. The others are read from the store again.
+# This many waiting results are kept in memory. The others are read from the store again.
 MOST = 50_000
 
 
 class Waiting:
-    """The oldest is tried every few seconds, so that all go in order once the fault is mended.
+    """The oldest is tried every few seconds, so that all go in order once the fault is fixed.
 
-    Each time that it fails, one that has not been tried follows it, since the fault may be the oldest's own.
+    Each time that it fails, one that has not been tried follows it, since the fault may lie in the oldest alone.
     """
 
     def __init__(self) -> None:
