@@ -13,8 +13,6 @@ from hemogate.gateway.files.options import ReadOptions
 from hemogate.gateway.terminal import printable
 
 Format = StrEnum("Format", ["json", "csv", "table"])
-# Standard output's own buffer holds only a few answers, and under PYTHONUNBUFFERED none.
-_BUFFER_BYTES = 64 * 1024
 
 
 @reads_files
@@ -37,13 +35,13 @@ def score(
     settings, bad = load_settings(config), BadRows(file)
     deliveries = read_deliveries(file, reading, settings.analyzers.profile_dir)
     answers = scoring.score(deliveries, settings, data_dir, reading.note, bad.report)
-    with open(sys.stdout.fileno(), "wb", _BUFFER_BYTES, closefd=False) as out:
-        if format == "csv":
-            count = output.write_csv(answers, out)
-        elif format == "table" or (format is None and out.isatty()):
-            count = output.write_table(_summaries(answers), out)
-        else:
-            count = sum(out.write(answer + b"\n") > 0 for answer in answers)
+    if format == "csv":
+        count = output.write_csv(answers, sys.stdout.buffer)
+    elif format == "table" or (format is None and sys.stdout.isatty()):
+        count = output.write_table(_summaries(answers), sys.stdout.buffer)
+    else:
+        count = output.write_lines(answers, sys.stdout.buffer)
+    sys.stdout.flush()
     if not count:
         reading.note(f"{file.name} holds no measurement to score")
     bad.conclude(count - bad.count)

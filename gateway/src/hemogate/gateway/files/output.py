@@ -1,4 +1,4 @@
-"""`score`'s answers as CSV or as a table. Each writer returns how many it wrote, and holds few at once."""
+"""`score`'s answers as JSON Lines, as CSV or as a table. Each writer returns how many it wrote, and holds few at once."""
 
 import csv
 import shutil
@@ -14,24 +14,43 @@ from msgspec import json
 from hemogate.gateway.store import export
 
 _ROWS_AT_ONCE = 500
+# Standard output's own buffer holds only a few answers, and under PYTHONUNBUFFERED none.
+_BYTES_AT_ONCE = 64 * 1024
+
+
+def write_lines(lines: Iterable[bytes], out: IO[bytes], end: bytes = b"\n") -> int:
+    """If `lines` raises, those before the error are written."""
+    pending, count = bytearray(), 0
+    try:
+        for line in lines:
+            pending += line + end
+            count += 1
+            if len(pending) >= _BYTES_AT_ONCE:
+                out.write(pending)
+                pending = bytearray()
+    finally:
+        out.write(pending)
+    return count
 
 
 def write_csv(answers: Iterable[bytes], out: IO[bytes]) -> int:
     """The lines wait in a temporary file, since a later answer may add a column, for which they need a comma."""
-    columns, count, lines = export.Columns(), 0, list[str]()
-    writer = csv.writer(SimpleNamespace(write=lines.append))
+    columns, written = export.Columns(), list[str]()
+    writer = csv.writer(SimpleNamespace(write=written.append))
+
+    def line_of(cells: Iterable[Any]) -> bytes:
+        writer.writerow(cells)
+        return written.pop().removesuffix("\r\n").encode()
+
     with TemporaryFile() as spool:
         for answer in answers:
-            writer.writerow(row := columns.row(_for_spreadsheet(json.decode(answer))))
-            spool.write(json.encode((len(row), lines.pop())) + b"\n")
-            count += 1
-        if count:
-            writer.writerow(header := columns.header())
-            out.write(lines.pop().encode())
-            spool.seek(0)
-            for width, line in map(json.decode, spool):
-                out.write(line.removesuffix("\r\n").encode() + b"," * (len(header) - width) + b"\r\n")
-    return count
+            row = columns.row(_for_spreadsheet(json.decode(answer)))
+            spool.write(json.encode((len(row), line_of(row))) + b"\n")
+        if header := columns.header():
+            out.write(line_of(header) + b"\r\n")
+        spool.seek(0)
+        spooled = map(json.Decoder(tuple[int, bytes]).decode, spool)
+        return write_lines((line + b"," * (len(header) - width) for width, line in spooled), out, b"\r\n")
 
 
 def _for_spreadsheet(answer: dict[str, Any]) -> dict[str, Any]:
