@@ -1,4 +1,4 @@
-"""`score`'s answers as JSON Lines, as CSV or as a table. Each writer returns how many it wrote, and holds few at once."""
+"""`score`'s answers as JSON Lines, CSV or a table. Each writer returns how many it wrote, and holds few at once."""
 
 import csv
 import shutil
