@@ -71,21 +71,36 @@ def test_a_result_stays_until_every_destination_has_taken_it():
     assert swept(site, 800) == {"A"}
 
 
-def test_a_critical_result_stays_until_it_is_acknowledged():
+def test_a_critical_result_stays_until_it_is_called_and_verified():
     site = Bench()
     result = site.send("cbc", cbc({"hgb": 4.6}))
     assert swept(site, 800) == {"S1"}
     site.act("acknowledge", result, told="Dr Lee")
+    assert "S1" in swept(site, 800)
+    site.act("verify", result, reason="Confirmed")
     assert swept(site, 800) == set()
-    assert column(site, "SELECT author || ' ' || action FROM audit") == ["Ana acknowledge"]
+    assert column(site, "SELECT author || ' ' || action FROM audit") == ["Ana acknowledge", "Ana verify"]
     assert rows_left(site) == 0
 
 
-def test_a_hold_stays_until_it_is_resolved():
+def test_a_hold_stays_until_it_is_decided():
     bench = Bench()
     answer = bench.run(MASKED_PLT)
     assert swept(bench, 800) == {BARCODE}
     bench.act("resolve", answer, note="Redrawn")
+    assert BARCODE in swept(bench, 800)
+    bench.act("cancel", answer, reason="Redrawn")
+    assert (swept(bench, 800), rows_left(bench)) == (set(), 0)
+
+
+def test_a_review_stays_until_it_is_verified_and_a_referral_until_it_is_answered():
+    bench = Bench()
+    answer = bench.run(LOW_PLT)
+    assert swept(bench, 800) == {BARCODE}
+    bench.act("refer", answer, reason="Clumps?")
+    bench.act("verify", answer)
+    assert BARCODE in swept(bench, 800)
+    bench.act("answer", answer, interpretation="True thrombocytopenia")
     assert (swept(bench, 800), rows_left(bench)) == (set(), 0)
 
 
@@ -116,6 +131,7 @@ def test_merged_tubes_and_refused_actions_go_and_a_waiting_label_stays():
         },
         from_operator=True,
     )
+    bench.act("verify", answer)
     bench.smear(sample_id="no-run-yet")
     assert (swept(bench, 800), rows_left(bench)) == ({"no-run-yet"}, 2)
 
@@ -125,7 +141,7 @@ def test_with_daily_sample_numbers_only_the_counts_that_have_a_smear_stay():
     for day in range(30):
         bench.clock = day * DAY
         for number in range(1, 21):
-            answer = bench.run(LOW_PLT, 24 * day, sample_id=str(number), patient_id=f"P{day}-{number}")
+            answer = bench.run(hours=24 * day, sample_id=str(number), patient_id=f"P{day}-{number}")
             if (day + number) % 15 == 0:
                 bench.smear(24 * day + 13, sample_id=str(number))
                 due.add(answer["id"])

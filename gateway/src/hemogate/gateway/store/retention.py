@@ -11,7 +11,6 @@ from hemogate.gateway.store.rows import LISTED, as_list
 from hemogate.gateway.store.settings import FRAME_DAYS, RetentionSettings
 from hemogate.pipelines.catalogue import LABEL_KINDS
 from hemogate.pipelines.specimens.identity import DAY
-from hemogate.pipelines.specimens.record import QUEUES
 
 STEP_ROWS = 200
 # Treatment ids recur, so a reference only keeps the treatment's messages that arrived this near to it.
@@ -27,9 +26,10 @@ _DROPPABLE = f"""
         SELECT 1 FROM inputs WHERE ref = old.ref AND kind IN (SELECT value FROM json_each(:labels))
         AND specimen IS NULL AND outcome = 'accepted' AND abs(received_at - old.received_at) < {_REFERENCE_REACH}
     ))"""
+# A tube that waits for a person, for the broker or for the LIS is kept, however old it is.
 _DONE_WITH = f"""
     SELECT id, kind, touched_at FROM specimens WHERE id IN (SELECT value FROM json_each(:tubes))
-    AND NOT labelled AND (queue IS NULL OR queue > {QUEUES.index("hold")})
+    AND NOT labelled AND queue IS NULL AND referred_at IS NULL
     AND NOT EXISTS (
         SELECT 1 FROM inputs JOIN results ON input = inputs.seq WHERE specimen = specimens.id AND {_UNSENT})
     AND NOT EXISTS (
@@ -93,7 +93,7 @@ def _sweep_inputs(
 
 
 def _keep_alarms(db: sqlite3.Connection, inputs: list[int]) -> None:
-    """What an input raised besides its answer and its tube's reports has the usual time."""
+    """Detach the inputs' alarms, so that they stay for `days`. Their answers and reports go with them."""
     db.execute(
         f"""UPDATE results SET input = NULL WHERE input IN {LISTED} AND kind != 'report'
             AND seq > (SELECT min(seq) FROM results AS answer WHERE answer.input = results.input)""",
@@ -132,6 +132,6 @@ def _sweep_viewings(db: sqlite3.Connection, clock: Clock, days: float, now: floa
             viewings.remove(db, expired)
         yield len(expired)
         after = rows[-1]
-        # What is young by the machine's clock is passed over, up to any that a wrong clock dated ahead.
+        # Skip the viewings that are too young to expire, and go on with any that a wrong clock dated ahead.
         if not expired and now - days * DAY <= after[0] < now:
             after = (now, 0)
