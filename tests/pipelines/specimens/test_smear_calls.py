@@ -7,6 +7,7 @@ from hemogate.gateway.lis.settings import LisSettings
 from hemogate.gateway.reporting.criticals import facts_of
 from hemogate.gateway.store import worklist
 from hemogate.pipelines.specimens import work
+from hemogate.pipelines.specimens.settings import DifferentialSettings
 from tests.support.bench import LOW_PLT, MASKED_PLT, Bench, Refused, at
 
 FEW_NEUTROPHILS = {"neut": 6, "lymph": 94}
@@ -226,3 +227,45 @@ def test_a_recount_replaces_the_count_and_a_later_smear_does_not(bench):
     bench.smear(abnormal=False, hours=50)
     tube = bench.tube(count)
     assert [tube.is_replaced(event) for event in tube.standing("smear")] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("comment", "finding"),
+    [
+        ("Occasional blasts seen.", "blasts"), ("No clumps\nBlasts present", "blasts"),
+        ("Blasts seen without Auer rods", "blasts"), ("Blasts seen and no parasites", "blasts"),
+        ("Blasts not excluded", "blasts"), ("Non-falciparum malaria", "parasites"),
+    ],
+)  # fmt: skip
+def test_a_finding_in_a_smears_comment_waits_for_its_call(bench, comment, finding):
+    count = bench.run(LOW_PLT)
+    bench.act("differential", count, comments=[comment])
+    assert untold(bench, count) == {f"smear.{finding}": None}
+
+
+@pytest.mark.parametrize("typed", [{"comment": "Blasts seen"}, {"comments": ["Blasts seen"]}])
+def test_a_report_with_a_finding_in_a_comment_is_signed_only_with_a_call(bench, typed):
+    count = bench.run(LOW_PLT)
+    with pytest.raises(Refused, match="Blasts on the smear, and nobody has been told"):
+        bench.act("verify", count, **typed)
+    bench.act("verify", count, told="Dr Lee", **typed)
+    assert bench.state_of(count) == ("final", None) and bench.reports(count)[-1].called_and_gone == []
+    withdraw(bench, count, "acknowledge")
+    assert untold(bench, count) == {"smear.blasts": None}
+
+
+@pytest.mark.parametrize("is_final", [False, True])
+def test_a_finding_in_the_pathologists_answer_waits_for_its_call(bench, is_final):
+    count = bench.run(LOW_PLT)
+    bench.act("refer", count, reason="Inclusions?")
+    if is_final:
+        bench.act("verify", count)
+    bench.act("answer", count, interpretation="Ring forms of Plasmodium vivax.")
+    assert untold(bench, count) == {"smear.parasites": None}
+
+
+def test_stock_comments_and_denials_need_no_call(bench):
+    count = bench.run(LOW_PLT)
+    bench.act("differential", count, comments=DifferentialSettings().comments)
+    bench.act("verify", count, comment="No blasts or parasites seen. Malaria screen negative.")
+    assert bench.state_of(count) == ("final", None)

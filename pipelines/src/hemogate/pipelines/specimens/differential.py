@@ -56,7 +56,11 @@ _NAMED_BY = {
     name: re.compile(rf"\b({_ALSO_CALLED.get(name, re.escape(label))})", re.IGNORECASE)
     for name, label in FINDINGS.items()
 }
-_DENIAL = re.compile(r"\b(no|not|non|none|nil|neg|negative|absent|without)\b", re.IGNORECASE)
+# "Non-falciparum malaria" and "blasts not excluded" deny nothing.
+_DENIAL = re.compile(
+    r"\b(no|not(?! (be )?(exclud|rul))|non(?![- ]\w)|none|nil|neg|negative|absent|without)\b", re.IGNORECASE
+)
+_CLAUSE_END = re.compile(r"[,;\n]|[.!]\s|\b(?:but|with|and(?= no\b))\b|(?=\bwithout\b)", re.IGNORECASE)
 
 CELLS = {
     "neut": CellClass("Segmented neutrophils", "769-0"),
@@ -158,9 +162,18 @@ def finding_of(code: str) -> str | None:
 
 def findings_named(texts: Sequence[str]) -> set[str]:
     """Ticked findings, and those that typed text names in a clause that denies nothing."""
-    clauses = (clause for text in texts for clause in re.split(r"[,;]|\.\s|\b(?:but|with)\b", text))
+    clauses = (clause for text in texts for clause in _CLAUSE_END.split(text))
     stated = "; ".join(clause for clause in clauses if not _DENIAL.search(clause))
     return {name for name, words in _NAMED_BY.items() if name in texts or words.search(stated)}
+
+
+def reported_findings(report: Report | None) -> set[str]:
+    """The findings that a report states: on its slide, as morphology, in a comment or in the pathologist's answer."""
+    if report is None:
+        return set()
+    slide = report.slide or Slide()
+    typed = [*slide.comments, report.comment or "", report.answer.interpretation if report.answer else ""]
+    return findings_named([*report.morphology, *findings(slide), *typed])
 
 
 def abnormal_cells(differential: Mapping[str, float]) -> list[str]:

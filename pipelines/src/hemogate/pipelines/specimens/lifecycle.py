@@ -196,9 +196,11 @@ def sign(
     unreported = [
         finding_of(flag.code) or ""
         for flag in specimen.smear_criticals
-        if finding_of(flag.code) not in differential.findings_named(last.morphology if last else [])
+        if finding_of(flag.code) not in differential.reported_findings(last)
     ]
-    seen = checks.findings([*differential.findings(entry.slide or Slide()), *entry.morphology, *unreported])
+    slide = entry.slide or Slide()
+    typed = [*entry.morphology, *slide.comments, *filter(None, [entry.comment])]
+    seen = checks.findings([*differential.findings(slide), *typed, *unreported])
     new = work.untold_of_smear(specimen) + [
         flag for flag in (*critical, *estimated, *seen) if not release.was_called(specimen, flag, settings)
     ]

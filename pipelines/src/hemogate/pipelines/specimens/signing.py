@@ -249,7 +249,7 @@ def calls_of(specimen: Specimen) -> list[Call]:
 
 def called_and_gone(specimen: Specimen, report: Report) -> list[str]:
     """What the ward was told is critical, and the report does not bear out."""
-    found = differential.findings_named([*report.morphology, *differential.findings(report.slide or Slide())])
+    found = differential.reported_findings(report)
     gone = {}
     for call in specimen.standing("acknowledge"):
         for code, value in call.called.items():

@@ -39,8 +39,7 @@ def judge(
     was = before or SmearCriticals()
     specimen.on_smear = found = _of_counts(specimen, slide, was, limits, settings)
     # An earlier tube's call excuses a finding only while it stands, until the finding has been reported.
-    report = specimen.signed_report
-    reported = differential.findings_named(report.morphology) if report else ()
+    reported = differential.reported_findings(specimen.signed_report)
     known = {
         flag.code: flag for flag in was.flags if not flag.called_before or finding_of(flag.code) in reported
     }
@@ -80,7 +79,14 @@ def _of_counts(
 
 
 def _entered_findings(specimen: Specimen, slide: Slide) -> list[str]:
-    """A label from another system may be an old one or a machine's. It neither asks for a call nor ends one."""
+    """What people ticked, counted or typed on the tube.
+
+    A label from another system may be an old one or a machine's. It neither asks for a call nor ends one.
+    """
     entered = [event for event in specimen.standing("smear") if event.on_record][-1:]
-    written = [event.morphology for event in signing.entries(specimen) if event.morphology][-1:]
-    return [*chain(*(event.findings for event in entered), *written), *differential.findings(slide)]
+    entries = signing.entries(specimen)
+    written = [event.morphology for event in entries if event.morphology][-1:]
+    comment = [event.comment for event in entries if event.comment][-1:]
+    answer = [event.interpretation or "" for event in specimen.standing("answer")[-1:]]
+    found = chain(*(event.findings for event in entered), *written, differential.findings(slide))
+    return [*found, *slide.comments, *comment, *answer]
