@@ -277,3 +277,27 @@ def test_the_version_changes_with_any_limit_or_rule_and_with_nothing_else(tmp_pa
     versions += [version(smear={"audit_rate": 0}), version(orders={"panels": {"FBC": ["cbc"]}})]
     assert len(set(versions)) == len(versions)
     assert version(cbc={"critical_low": {"hgb": 7}}, risk={"warm_up": 50}) == versions[0]
+
+
+@pytest.mark.parametrize("is_final", [False, True])
+@pytest.mark.parametrize("undone_by", ["withdraw", "assign", "cancel"])
+def test_the_repeats_that_a_call_covered_need_their_own_once_it_no_longer_stands(undone_by, is_final):
+    bench, first = called(POLICY)
+    repeat = bench.run(NORMAL | {"plt": 14}, 6)
+    if is_final:
+        bench.act("verify", repeat)
+    covered = bench.state_of(repeat)
+    fields = {"withdraw": {"entry": bench.tube(first).events[-1].id}, "assign": {"patient_id": "P2"}}
+    bench.act(undone_by, first, reason="A mistake", **fields.get(undone_by, {}))
+    assert bench.tube(repeat).queue == "critical" != covered[1]
+    assert "needs no new call" not in str(bench.tube(repeat).runs)
+    bench.act("acknowledge", repeat, told="Dr Osei")
+    assert bench.state_of(repeat) == covered
+
+
+def test_a_repeat_that_a_later_call_covers_stays_covered():
+    bench, first = called(POLICY)
+    bench.act("acknowledge", bench.run(NORMAL | {"plt": 14}, 25, sample_id="second"), told="Dr Osei")
+    repeat = bench.run(NORMAL | {"plt": 14}, 30)
+    bench.act("withdraw", first, entry=bench.tube(first).events[-1].id, reason="A mistake")
+    assert bench.tube(repeat).queue == "review"

@@ -3,6 +3,7 @@
 from operator import attrgetter
 
 from hemogate.pipelines.cbc.history import HISTORY, Called, History, Reasons
+from hemogate.pipelines.cbc.repeats import requeue_uncovered
 from hemogate.pipelines.specimens.differential import finding_of
 from hemogate.pipelines.specimens.marks import CRITICAL
 from hemogate.pipelines.specimens.record import Specimen, Values
@@ -30,7 +31,9 @@ def remember(specimen: Specimen, state: State, reasons: Reasons, former_patient:
     history.set_values(specimen.id, specimen.at, values, _standing_criticals(specimen))
     history.add_review(specimen.id, specimen.at, reasons)
     if calls or history.calls:
+        before = history.calls
         history.set_calls(specimen.id, calls)
+        requeue_uncovered(specimen, patient, before, history.calls, state)
     if specimen.ever_labelled:
         smear = specimen.smear()
         history.set_smear(specimen.id, smear.abnormal if smear else None)
@@ -39,7 +42,9 @@ def remember(specimen: Specimen, state: State, reasons: Reasons, former_patient:
 
 def _forget(specimen: Specimen, state: State, patient: str) -> None:
     if history := state.get(HISTORY, patient):
+        before = history.calls
         history.forget(specimen.id)
+        requeue_uncovered(specimen, patient, before, history.calls, state)
         state.put(HISTORY, patient, history, subject=patient, touched_at=specimen.touched_at)
 
 

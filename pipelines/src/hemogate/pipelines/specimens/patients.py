@@ -57,6 +57,10 @@ def key_of(patient_id: str, authority: str | None) -> str:
     return f"{patient_id}\x1f{authority or ''}"
 
 
+def id_in_key(key: str) -> str:
+    return key.partition("\x1f")[0]
+
+
 def key_for(state: State, patient_id: str, authority: str | None) -> str:
     """An id without an authority is its only known holder's. If it has several, it is none of theirs."""
     if authority and state.get(PATIENTS, own := key_of(patient_id, authority)):
