@@ -194,6 +194,7 @@ def test_a_limit_that_applies_to_nobody_or_that_nothing_passes_is_named():
         ({"rules": "[rule.8]\nfirst = true"}, LOOSER, "stay quiet"),
         ({"drift": {"enabled": False}}, OFF, "drift"),
         ({"cbc": {"newborn_wards": []}}, LOOSER, "NICU"),
+        ({"cbc": {"mixed_age_wards": []}}, LOOSER, "postnat"),
         ({"rules": '[rule.neut]\nwhen = [{ analyte = "neut_pct", above = 0.85 }]'}, LIKELY_TYPO, "Rule neut"),
     ],
 )  # fmt: skip

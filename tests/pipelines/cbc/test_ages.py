@@ -56,3 +56,30 @@ def test_an_adults_birth_date_needs_no_exact_age(age):
 def test_a_child_with_only_a_birth_date_gets_no_adults_risk_score():
     answers = [Bench().run(**UNKNOWN, birth_date=born) for born in ("2020-01-01", "1970-01-01")]
     assert [answer["risk"]["state"] == "not_applicable" for answer in answers] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "ward",
+    [
+        "POSTNATAL", "Post-natal 2", "Maternity", "Labour ward", "Labor and Delivery", "PAED", "4 Paeds",
+        "Pediatric oncology", "PICU", "Children's ED", "Maternity and newborn",
+    ],
+)  # fmt: skip
+def test_no_age_on_a_ward_of_mixed_ages_is_reviewed_under_the_strictest_limits(ward):
+    assert [run(hgb, ward=ward)["marks"] for hgb in (9.5, 21)] == [{"hgb": "LL"}, {"hgb": "HH"}]
+    plain = run(14, ward=ward)
+    assert (plain["decision"], codes(plain)[0]) == ("review", "check.age")
+    assert run(9.5, ward=ward, age_years=30)["decision"] == "release"
+
+
+@pytest.mark.parametrize(
+    "ward", ["Orthopaedic", "ORTHOPEDICS", "Trauma and orthopaedics", "Laboratory", "ICU"]
+)
+def test_no_age_on_an_adults_ward_needs_no_review(ward):
+    assert run(9.5, ward=ward)["decision"] == "release"
+
+
+def test_a_site_names_its_wards_of_mixed_ages_and_the_version_follows():
+    usual, own = (run(9.5, bench, ward="7B") for bench in (Bench(), Bench(cbc={"mixed_age_wards": "7*"})))
+    assert (usual["critical"], own["critical"]) == (False, True)
+    assert usual["models"]["limits"] != own["models"]["limits"]

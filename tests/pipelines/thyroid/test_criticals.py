@@ -7,6 +7,7 @@ import pytest
 from hemogate.pipelines.thyroid.refit import PANELS
 from hemogate.pipelines.thyroid.settings import ThyroidSettings
 from tests.support.bench import BARCODE, Bench, at, codes
+from tests.support.orders import Lab, adt
 from tests.support.processes import hemogate
 
 
@@ -27,7 +28,7 @@ def criticals(answer):
         ({"ft4": 96}, {"units": {"ft4": "pmol/L"}}, ["ft4.high"]),
         ({"tsh": 250}, {"age_days": 4}, ["tsh.high"]),
         ({"tsh": 250}, {"age_hours": 2}, ["tsh.high"]),
-        ({"tsh": 100, "ft4": 0.3}, {}, []),
+        ({"tsh": 100, "ft4": 0.3}, {"age_years": 54}, []),
         ({"tsh": "<0.005", "ft4": 4}, {}, []),
         ({"tsh": ">100", "ft4": "< 0.1"}, {}, ["ft4.low", "tsh.high"]),
         ({"tsh": ">48"}, {}, ["tsh.high"]),
@@ -179,3 +180,58 @@ def test_a_file_gives_the_age_in_days_and_the_pregnancy(tmp_path):
     file.write_text("sample_id,age_days,pregnant,TSH\nA,3,,25\nB,2,,25\nC,11000,yes,12\nD,11000,no,12\n")
     results = map(json.loads, hemogate("score", file).stdout.splitlines())
     assert [result["critical"] for result in results] == [True, False, True, False]
+
+
+@pytest.mark.parametrize("values", [{"tsh": 60, "ft4": 0.7}, {"tsh": 25}, {"tsh": 2, "t4": 3}])
+def test_with_no_age_a_result_that_is_critical_in_an_infant_goes_to_a_person(values):
+    answer = panel(bench := Bench(), values)
+    assert (codes(answer), answer["status"]) == (["check.age"], "undetermined")
+    assert bench.waiting() == [("review", BARCODE)]
+    assert "decision" not in panel(Bench(), values, age_years=40)
+
+
+@pytest.mark.parametrize("ward", ["NICU", "Postnatal"])
+def test_with_no_age_a_ward_with_infants_gives_their_limits_and_no_adults_status(ward):
+    assert criticals(panel(Bench(), {"tsh": 60, "ft4": 0.7}, ward=ward)) == ["tsh.high"]
+    assert panel(Bench(), {"tsh": 8, "ft4": 1.2}, ward=ward)["status"] == "undetermined"
+    assert criticals(panel(Bench(), {"tsh": 60}, ward=ward, age_years=30)) == []
+
+
+def test_a_panel_takes_the_ward_from_the_lis_and_the_version_follows_the_wards():
+    bench = Lab(cbc={"mixed_age_wards": "7B"})
+    bench.lis(adt("A01", "7B", born=""))
+    answer = panel(bench, {"tsh": 60})
+    assert criticals(answer) == ["tsh.high"]
+    assert answer["models"]["limits"] != panel(Bench(), {"tsh": 60})["models"]["limits"]
+
+
+@pytest.mark.parametrize(
+    ("values", "name", "is_critical"),
+    [
+        ({"tsh": 60, "ft4": 5}, "ft4", True), ({"tsh": 2, "ft4": 5}, "ft4", True), ({"ft4": 5}, "ft4", True),
+        ({"tsh": 0.3, "ft4": 7.5}, "ft4", True), ({"tsh": 80, "ft4": 3}, "ft4", True),
+        ({"tsh": 80, "t4": 25}, "t4", True), ({"tsh": 0.01, "t3": 12}, "t3", True),
+        ({"ft4": 3}, "ft4", False), ({"tsh": 6, "ft4": 2}, "ft4", False),
+    ],
+)  # fmt: skip
+def test_a_result_with_no_unit_that_the_tsh_does_not_support_gets_no_direction(values, name, is_critical):
+    answer = panel(bench := Bench(), values, age_years=50)
+    assert codes(answer) == [f"critical.{name}.unit"] * is_critical + [f"unit.{name}"]
+    assert (answer["values"][name], answer["levels"].get(name), answer["direction"]) == (None, None, None)
+    assert bench.waiting() == [("critical" if is_critical else "hold", BARCODE)]
+
+
+@pytest.mark.parametrize(
+    ("values", "units", "expected"),
+    [
+        ({"tsh": 2, "ft4": 5}, {"ft4": "ng/dL"}, ["critical.ft4.high"]),
+        ({"tsh": 60, "ft4": 5}, {"ft4": "pmol/L"}, []),
+        ({"tsh": 0.01, "ft4": 5}, {}, ["critical.ft4.high"]),
+        ({"tsh": 2, "ft4": 0.2}, {}, ["critical.ft4.low"]),
+        ({"tsh": 1, "ft4": 1.8}, {}, []),
+        ({"tsh": 0.2, "ft4": 1.8}, {}, []),
+        ({"tsh": 30, "ft4": 0.9}, {}, []),
+    ],
+)
+def test_a_result_whose_unit_is_stated_or_supported_is_not_held(values, units, expected):
+    assert codes(panel(Bench(), values, units=units, age_years=50)) == expected

@@ -52,7 +52,7 @@ def altered(events, change):
     ],
 )
 def test_the_status_follows_from_tsh_and_free_t4(values, status, direction):
-    result = answer(values)
+    result = answer(values, age_years=50, units={"ft4": "ng/dL"})
     assert (result["status"], result["direction"], result["flags"]) == (status, direction, [])
     assert result["estimate"] == {"state": "no_model", "tsh": None, "interval": None}
 
@@ -119,7 +119,7 @@ def test_any_values_are_answered(values):
     ],
 )
 def test_the_ranges_follow_the_age_and_there_is_no_status_where_none_fits(fields, status):
-    assert answer({"tsh": 9, "ft4": 2.0}, **fields)["status"] == status
+    assert answer({"tsh": 9, "Free T4 (ng/dL)": 2.0}, **fields)["status"] == status
 
 
 def test_ranges_for_pregnancy_apply_only_in_it_and_leave_the_others():
@@ -137,7 +137,7 @@ def test_the_model_does_not_learn_from_children_or_pregnancy(fields):
 
 
 def test_a_sites_ranges_replace_the_defaults():
-    values = {"tsh": 9, "ft4": 2.0}
+    values = {"tsh": 9, "Free T4 (ng/dL)": 2.0}
     ranges = [
         {"tsh": [0.7, 15], "ft4": [0.9, 2.5]},
         {"from_age_years": 18, "tsh": [0.4, 4], "ft4": [0.8, 1.8]},

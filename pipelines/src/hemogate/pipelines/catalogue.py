@@ -31,7 +31,7 @@ def build_pipelines(
 
     counts = counts or CbcPipeline(settings, automatic_release=automatic_release)
     skin = JaundicePipeline(settings.jaundice, settings.specimens)
-    chemistry = ThyroidPipeline(settings.thyroid, settings.specimens)
+    chemistry = ThyroidPipeline(settings.thyroid, settings.specimens, settings.cbc.age_wards)
     decisions = SpecimenDecisions(settings.specimens, settings.orders, (counts, skin, chemistry))
     orders = Orders(settings.orders, settings.specimens, (counts, skin, chemistry))
     return [

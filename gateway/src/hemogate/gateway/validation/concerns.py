@@ -156,6 +156,11 @@ def _of_newborn_wards(old: CbcSettings, new: CbcSettings) -> Iterator[Concern]:
     if gone := [ward for ward in old.newborn_wards if not is_among(example_of(ward), new.newborn_wards)]:
         why = "A patient of unknown age there would no longer have a newborn's critical limits"
         yield Concern(LOOSER, "cbc.newborn_wards", f"without {', '.join(gone)}", why)
+    if gone := [ward for ward in old.mixed_age_wards if not is_among(example_of(ward), new.mixed_age_wards)]:
+        why = (
+            "A patient of unknown age there would no longer have the strictest limits of any age and a review"
+        )
+        yield Concern(LOOSER, "cbc.mixed_age_wards", f"without {', '.join(gone)}", why)
 
 
 def _firing_for_the_healthy(proposed: PipelineSettings) -> Iterator[Concern]:

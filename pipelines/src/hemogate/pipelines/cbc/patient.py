@@ -1,23 +1,20 @@
 """The age, sex and ward by which a tube's values are judged."""
 
-from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from math import inf
 
 from hemogate.pipelines.ages import DAYS_A_YEAR, JUST_BORN, ages_differ, possible_age
-from hemogate.pipelines.cbc.groups import Patient, is_among
+from hemogate.pipelines.cbc.groups import Patient
+from hemogate.pipelines.cbc.wards import UNDER_A_YEAR, AgeWards, with_ward_age
 from hemogate.pipelines.specimens.patients import PATIENTS, with_known_particulars
 from hemogate.pipelines.specimens.record import Specimen
 from hemogate.pipelines.state import State
 
 AGE_IN_DOUBT = "check.age"
 _UNREAD = "The age was not understood, so the strictest limits of any age apply"
-_UNDER_A_YEAR = 1 - JUST_BORN
 
 
-def patient_of(
-    specimen: Specimen, state: State, newborn_wards: Iterable[str], age_is_unread: bool = False
-) -> Patient:
+def patient_of(specimen: Specimen, state: State, wards: AgeWards, age_is_unread: bool = False) -> Patient:
     """What a tube's runs leave out is taken from its patient's record."""
     patient = _as_stated(specimen, state.rack.zone)
     if (patient.age_years is None or patient.sex is None) and specimen.patient_key:
@@ -27,16 +24,14 @@ def patient_of(
         return patient
     if age_is_unread or any(f.code == AGE_IN_DOUBT for run in specimen.runs for f in run.assessment.flags):
         return patient._replace(age_years=0, oldest_years=inf, doubt=_UNREAD)
-    if patient.ward and is_among(patient.ward, newborn_wards):
-        return patient._replace(age_years=0, oldest_years=_UNDER_A_YEAR)
-    return patient
+    return with_ward_age(patient, wards) if patient.ward else patient
 
 
 def _on_record(specimen: Specimen, state: State) -> Patient:
     patient = _as_stated(known := with_known_particulars(state, specimen), state.rack.zone)
     record = state.get(PATIENTS, specimen.patient_key or "")
     if record and record.age_years == 0 and record.birth_date is None:
-        return patient._replace(oldest_years=(known.age_years or 0) + _UNDER_A_YEAR)
+        return patient._replace(oldest_years=(known.age_years or 0) + UNDER_A_YEAR)
     return patient
 
 
@@ -48,7 +43,7 @@ def _as_stated(specimen: Specimen, zone: tzinfo | None) -> Patient:
         # The sender's day may have begun before the site's.
         by_birth = possible_age((0 if days == -1 else days) / DAYS_A_YEAR)
     if by_birth is None:
-        return Patient(stated, sex, ward, _UNDER_A_YEAR if stated == 0 else None)
+        return Patient(stated, sex, ward, UNDER_A_YEAR if stated == 0 else None)
     if stated is not None and ages_differ(stated, by_birth):
         doubt = f"The age, {stated:.2g} years, does not fit the birth date, so the limits of both apply"
         return Patient(min(stated, by_birth), sex, ward, max(stated, by_birth), doubt)

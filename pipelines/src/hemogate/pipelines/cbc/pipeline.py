@@ -243,7 +243,7 @@ class CbcPipeline(SpecimenPipeline):
 
     def _patient(self, specimen: Specimen, state: State, cbc: Cbc | None = None) -> Patient:
         unread = bool(cbc and cbc.unread_fields and any(name in AGE_FIELDS for name in cbc.unread_fields))
-        return patient_of(specimen, state, self._settings.newborn_wards, unread)
+        return patient_of(specimen, state, self._settings.age_wards, unread)
 
     def _answer(self, placed: Placed, answer: dict[str, Any], reasons: Reasons, state: State) -> None:
         """Complete the answer with what the tube has decided, and learn from the tube."""
@@ -264,7 +264,8 @@ class CbcPipeline(SpecimenPipeline):
 
     def _learn(self, specimen: Specimen, state: State, reasons: Reasons, former_patient: str | None) -> None:
         report = specimen.report
-        if specimen.ever_labelled or specimen.on_smear or (report and (report.slide or report.morphology)):
+        has_text = report and (report.slide or report.morphology or report.comment or report.answer)
+        if specimen.ever_labelled or specimen.on_smear or specimen.reopened or has_text:
             self._judge_smear(specimen, state, specimen.touched_at)
         if specimen.patient_key or former_patient:
             remember(specimen, state, reasons, former_patient)

@@ -14,20 +14,23 @@ from hemogate.pipelines.cbc.extras import CodeList, SiteTests
 from hemogate.pipelines.cbc.groups import NEWBORN, Names, in_years
 from hemogate.pipelines.cbc.ranges import RangeTable, check_not_always_passed, read_ranges
 from hemogate.pipelines.cbc.rulebook import Rulebook, read_rulebook
+from hemogate.pipelines.cbc.wards import MIXED_AGE_WARDS, NEWBORN_WARDS, AgeWards
 from hemogate.pipelines.interface import Section
 
 _NEWBORN_LOW = {"hgb": 10.0, "hct": 30.0, "plt": 50.0}
 
 
 class CbcSettings(Section):
-    """Critical limits are in the contract's units. A site's entries add to the defaults or replace them."""
+    """Critical limits are in each analyte's own unit. A site's entries add to the defaults or replace them."""
 
     critical_low: ByAnalyte = {"hgb": 7, "hct": 20, "plt": 20, "wbc": 2, "neut_abs": 0.5, "gran_abs": 0.5}
     critical_high: ByAnalyte = {"hgb": 20, "hct": 60, "plt": 1000, "wbc": 30}
     newborn_critical_low: ByAnalyte = Field({}, validate_default=True)
     newborn_critical_high: ByAnalyte = {"hgb": 22, "hct": 65, "wbc": 40}
     # On these wards, a patient of unknown age may be a newborn.
-    newborn_wards: Names = ["NICU*", "SCBU*", "NNU*", "*neonat*", "*nursery*", "*newborn*"]
+    newborn_wards: Names = NEWBORN_WARDS
+    # On these, such a patient may be of any age, and their count is reviewed.
+    mixed_age_wards: Names = MIXED_AGE_WARDS
     # Limits for some ages, sexes or wards. They outrank those above, and a later row an earlier one.
     critical: list[CriticalRow] = []
     # A site's reference ranges, or the path of a file of them.
@@ -43,6 +46,10 @@ class CbcSettings(Section):
     @cached_property
     def site_tests(self) -> SiteTests:
         return SiteTests(CodeList(self.passed_on), CodeList(self.ignored))
+
+    @cached_property
+    def age_wards(self) -> AgeWards:
+        return AgeWards(tuple(self.newborn_wards), tuple(self.mixed_age_wards))
 
     @property
     def critical_rows(self) -> list[CriticalRow]:

@@ -2,9 +2,10 @@
 
 from hemogate.pipelines.ages import DAYS_A_YEAR
 from hemogate.pipelines.cbc.critical import CriticalLimits, CriticalTable
-from hemogate.pipelines.cbc.groups import ADULT_YEARS, Patient, is_among
+from hemogate.pipelines.cbc.groups import ADULT_YEARS, Patient
 from hemogate.pipelines.cbc.ranges import ReferenceRanges
 from hemogate.pipelines.cbc.settings import CbcSettings
+from hemogate.pipelines.cbc.wards import with_ward_age
 from hemogate.pipelines.numerics import Floats
 from hemogate.pipelines.risk.positions import scale_of
 from hemogate.pipelines.risk.weighting import ANALYTES
@@ -29,14 +30,13 @@ class Scales:
     def patient(self, sex: object, ward: object, *ages: float | None) -> Patient:
         """`ages` are in the order of `AGE_FIELDS`.
 
-        As in a gateway, the finest age given is used, and a patient with no age on a newborn ward is a newborn.
+        As in a gateway, the finest age given is used, and a patient with no age has the ages of their ward.
         """
         ward = None if ward is None else str(ward)
         in_years = [age / units for age, units in zip(ages, _UNITS_PER_YEAR, strict=True) if age is not None]
         age = in_years[-1] if in_years else None
-        if age is None and ward and is_among(ward, self._settings.newborn_wards):
-            age = 0.0
-        return Patient(age, read_sex(str(sex)), ward)
+        patient = Patient(age, read_sex(str(sex)), ward)
+        return with_ward_age(patient, self._settings.age_wards) if age is None else patient
 
     def of(self, patient: Patient, reported: Ranges | None = None) -> Floats:
         """The patient's scale.

@@ -41,13 +41,20 @@ class Panel(NamedTuple):
     doubts: list[Flag]
     # For each result that could not be used, every value that it could mean. The first is the value as sent.
     in_doubt: dict[str, list[list[Measured]]]
+    # The tests that were sent with no unit.
+    unlabelled: set[str]
+
+    def hold(self, code: str, name: str, text: str) -> None:
+        """Take a result out of use, and flag it."""
+        self.readings[name] = None
+        self.doubts.append(Flag(f"{code}.{name}", f"{CHEMISTRY[name].label} {text}", "hold", name))
 
 
 class Chemistry(Sample, kw_only=True):
     """An absent test was not ordered; null or text that is no number means that it failed."""
 
     kind = "chemistry"
-    dispensable = (*Sample.dispensable, *AGE_FIELDS, "sex", "pregnant")
+    dispensable = (*Sample.dispensable, *AGE_FIELDS, "sex", "pregnant", "ward")
 
     values: Annotated[dict[Text, float | Text | None], Meta(max_length=500)]
     units: dict[Text, Text | None] | None = None
@@ -57,10 +64,11 @@ class Chemistry(Sample, kw_only=True):
     birth_date: date | None = None
     sex: Text | None = None
     pregnant: bool | Literal[0, 1] | None = None
+    ward: Text | None = None
     specimen: Literal["patient", "control", "blank"] = "patient"
 
     def panel(self) -> Panel:
-        panel, unknown = Panel({}, [], {}), []
+        panel, unknown = Panel({}, [], {}, set()), []
         units = {
             test.name: unit for key, unit in (self.units or {}).items() if (test := chemistry_named(key))
         }
@@ -70,15 +78,17 @@ class Chemistry(Sample, kw_only=True):
                     unknown.append(key)
                 continue
             name, unit = test.name, (units.get(test.name) or "").strip() or test.unit
+            if not unit:
+                panel.unlabelled.add(name)
             if (reading := read_result(sent)) is not None:
                 reading = _converted(name, reading, unit, panel)
             elif isinstance(sent, str) and is_ambiguous(sent):
-                _doubt(panel, "ambiguous", name, f"{sent.strip()} may be a decimal or a number of thousands")
+                panel.hold("ambiguous", name, f"{sent.strip()} may be a decimal or a number of thousands")
             elif isinstance(sent, str) and name in get_args(Hormone):
                 _note_text(panel, name, sent.strip(), unit)
             if (first := panel.readings.setdefault(name, reading)) != reading:
                 panel.in_doubt.setdefault(name, []).extend([each] for each in (first, reading) if each)
-                _doubt(panel, "conflict", name, "was sent twice, with different results")
+                panel.hold("conflict", name, "was sent twice, with different results")
         for key in unknown[:_MOST_UNKNOWN]:
             text = f"The unknown test {key} ({self.values[key]}) could be a thyroid hormone"
             panel.doubts.append(Flag(UNKNOWN_TEST, text, "hold"))
@@ -118,21 +128,21 @@ def _note_text(panel: Panel, name: str, text: str, unit: str) -> None:
     elif not _LIKE_A_RESULT.search(text):
         return
     if not text.startswith("++"):
-        _doubt(panel, "unreadable", name, f"was sent as {text!r}, which is not a plain number")
+        panel.hold("unreadable", name, f"was sent as {text!r}, which is not a plain number")
 
 
 def _converted(name: str, reading: Measured, unit: str, panel: Panel) -> Measured | None:
     analyte = CHEMISTRY[name]
     factor = unit_factor(name, unit) if unit else 1
     if factor is None:
-        _doubt(panel, "unit", name, f"has the unknown unit {unit!r}")
+        panel.hold("unit", name, f"has the unknown unit {unit!r}")
         _note_possible_values(panel, name, reading, 1)
         return None
     value = float(f"{reading.value * factor:.5g}")
     # A result with a stated other unit is unlikely to be a mix-up of units, so its plausible range is wider.
     slack = 1 if factor == 1 else 3
     if not analyte.lowest / slack <= value <= analyte.highest * slack:
-        _doubt(panel, "implausible", name, f"{value:g} is not plausible in {analyte.unit}; check its unit")
+        panel.hold("implausible", name, f"{value:g} is not plausible in {analyte.unit}; check its unit")
         _note_possible_values(panel, name, reading, factor)
         return None
     return Measured(value, reading.bound)
@@ -143,8 +153,3 @@ def _note_possible_values(panel: Panel, name: str, reading: Measured, stated: fl
         factors = (stated, *CHEMISTRY[name].factors.values())
         meanings = [Measured(reading.value * factor, reading.bound) for factor in factors]
         panel.in_doubt.setdefault(name, []).append(meanings)
-
-
-def _doubt(panel: Panel, code: str, name: str, text: str) -> None:
-    panel.readings[name] = None
-    panel.doubts.append(Flag(f"{code}.{name}", f"{CHEMISTRY[name].label} {text}", "hold", name))

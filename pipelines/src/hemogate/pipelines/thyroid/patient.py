@@ -5,6 +5,8 @@ from math import inf
 from typing import NamedTuple, Self
 
 from hemogate.pipelines.ages import DAYS_A_YEAR
+from hemogate.pipelines.cbc import groups
+from hemogate.pipelines.cbc.wards import AgeWards, with_ward_age
 from hemogate.pipelines.thyroid.messages import AGE_FIELDS, Chemistry
 from hemogate.pipelines.thyroid.settings import Group, Ranges
 
@@ -18,10 +20,12 @@ class Patient(NamedTuple):
     youngest: float
     oldest: float
     pregnant: bool | None
+    # Nothing is known of the age, and an adult's is assumed.
+    is_age_assumed: bool = False
 
     @classmethod
-    def of(cls, message: Chemistry) -> Self:
-        """A patient with no age is an adult.
+    def of(cls, message: Chemistry, wards: AgeWards) -> Self:
+        """A patient with no age has the ages of their ward, or else is assumed to be an adult.
 
         An age of 0 years may be any day of the first year, and an unreadable age may be any age.
         """
@@ -37,7 +41,10 @@ class Patient(NamedTuple):
             return cls(days, days, pregnant)
         if any(name in unread for name in AGE_FIELDS):
             return cls(0, inf, pregnant)
-        return cls(_ADULT_DAYS, _ADULT_DAYS, pregnant)
+        oldest_years = with_ward_age(groups.Patient(ward=message.ward), wards).oldest_years
+        if oldest_years is not None:
+            return cls(0, 364 if oldest_years < 1 else inf, pregnant)
+        return cls(_ADULT_DAYS, _ADULT_DAYS, pregnant, is_age_assumed=True)
 
     @property
     def is_modelled(self) -> bool:

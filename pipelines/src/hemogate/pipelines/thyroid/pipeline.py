@@ -5,18 +5,19 @@ from typing import Any, get_args
 
 from msgspec import structs, to_builtins
 
+from hemogate.pipelines.cbc.wards import AgeWards
 from hemogate.pipelines.flags import Flag, strictest
 from hemogate.pipelines.interface import Loaded, Models
 from hemogate.pipelines.learning.splits import group_of
 from hemogate.pipelines.measures import FieldMeter
 from hemogate.pipelines.messages import Input, Result
 from hemogate.pipelines.specimens.decisions import SpecimenPipeline
-from hemogate.pipelines.specimens.patients import with_known_particulars
+from hemogate.pipelines.specimens.patients import STAYS, with_known_particulars
 from hemogate.pipelines.specimens.record import Assessment, Specimen
 from hemogate.pipelines.specimens.register import Register
 from hemogate.pipelines.specimens.settings import SpecimenSettings
 from hemogate.pipelines.state import EXAMPLES, State
-from hemogate.pipelines.thyroid.critical import critical_flags
+from hemogate.pipelines.thyroid.critical import critical_flags, critical_for_infants
 from hemogate.pipelines.thyroid.messages import UNKNOWN_TEST, Chemistry, Panel
 from hemogate.pipelines.thyroid.model import no_estimate
 from hemogate.pipelines.thyroid.patient import Patient
@@ -30,6 +31,7 @@ from hemogate.pipelines.thyroid.status import (
     status_of,
     unless_reassuring,
 )
+from hemogate.pipelines.thyroid.unlabelled import hold_ambiguous
 from hemogate.pipelines.versions import version_of
 
 _MODEL = ThyroidLearner.name
@@ -41,9 +43,9 @@ class ThyroidPipeline(SpecimenPipeline):
     tables = (PANELS,)
     meters = (FieldMeter("chemistry", "thyroid", status=get_args(StatusName)),)
 
-    def __init__(self, settings: ThyroidSettings, specimens: SpecimenSettings) -> None:
-        self._settings, self._specimens = settings, specimens
-        self._limits_version = version_of(settings.model_dump(mode="json"))
+    def __init__(self, settings: ThyroidSettings, specimens: SpecimenSettings, wards: AgeWards) -> None:
+        self._settings, self._specimens, self._wards = settings, specimens, wards
+        self._limits_version = version_of([settings.model_dump(mode="json"), wards])
         self.learners = (ThyroidLearner(settings),)
 
     def process(self, batch: Sequence[Input[Any]], state: State, models: Models) -> Iterator[Result]:
@@ -54,22 +56,22 @@ class ThyroidPipeline(SpecimenPipeline):
             message, panel = item.message, item.message.panel()
             placed = register.place(item, message.birth_date) if message.specimen == "patient" else None
             message = _with_known_age(message, placed.specimen, state) if placed else message
-            patient, flags, estimate = Patient.of(message), panel.doubts, no_estimate("not_applicable")
+            patient, flags = Patient.of(message, self._wards), panel.doubts
+            estimate = no_estimate("not_applicable")
+            criticals, age_checks = self._criticals(panel, patient) if placed else ([], [])
             status, levels = self._status(message, patient, panel)
             values = {name: reading and reading.value for name, reading in panel.readings.items()}
-            criticals: list[Flag] = []
             if placed:
-                criticals = critical_flags(
-                    panel, {each: self._settings.critical[each] for each in patient.groups()}
-                )
-                flags = [*criticals, *flags, *_unread(message)]
+                flags = [*criticals, *age_checks, *flags, *_unread(message)]
                 if criticals:
                     status = unless_reassuring(status, "a result is critical")
+                elif age_checks:
+                    status = unless_reassuring(status, "the age is not known")
                 elif any(flag.code == UNKNOWN_TEST for flag in flags):
                     status = unless_reassuring(status, "an unknown test could change that")
                 if patient.is_modelled and not panel.doubts:
                     estimate = _estimate_and_learn(item, message, placed.specimen, panel, state, active)
-                is_technical = bool(panel.doubts) and not criticals
+                is_technical = bool(panel.doubts) and not (criticals or age_checks)
                 register.add_run(placed, Assessment(flags, values, replaceable=is_technical))
             body = {
                 "id": item.id,
@@ -91,6 +93,15 @@ class ThyroidPipeline(SpecimenPipeline):
                 body["decision"] = decision
             yield Result("thyroid", item.device, body, item)
 
+    def _criticals(self, panel: Panel, patient: Patient) -> tuple[list[Flag], list[Flag]]:
+        """The critical flags, and the reviews for an unknown age. It first holds results whose unit is in doubt."""
+        groups = {each: self._settings.critical[each] for each in patient.groups()}
+        criticals = hold_ambiguous(panel, patient.ranges(self._settings.ranges), groups)
+        criticals += critical_flags(panel, groups)
+        if not patient.is_age_assumed:
+            return criticals, []
+        return criticals, critical_for_infants(panel, self._settings.critical, criticals)
+
     def _status(
         self, message: Chemistry, patient: Patient, panel: Panel
     ) -> tuple[Status, dict[str, Level | None]]:
@@ -104,14 +115,16 @@ class ThyroidPipeline(SpecimenPipeline):
 
 
 def _with_known_age(message: Chemistry, tube: Specimen, state: State) -> Chemistry:
-    """A panel that has no age, or only 0 years, takes it from its patient's record."""
+    """A panel that has no age, or only 0 years, takes it and a missing ward from its patient's record."""
     if message.age_years or message.days_old() is not None or not tube.patient_key:
         return message
     known = with_known_particulars(state, tube)
     years = known.age_years if message.age_years is None else message.age_years
     # A fraction of a year that was counted on from an age of 0 years is no more exact than that age.
     years = 0 if years is not None and years < 1 else years
-    return structs.replace(message, birth_date=known.birth_date, age_years=years)
+    stay = state.get(STAYS, tube.patient_key)
+    ward = message.ward or (stay.ward if stay else None)
+    return structs.replace(message, birth_date=known.birth_date, age_years=years, ward=ward)
 
 
 def _unread(message: Chemistry) -> list[Flag]:
