@@ -11,7 +11,7 @@ from hemogate.gateway.intake import bulky
 from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.intake.reader import Reader
-from hemogate.gateway.intake.suspects import ENGINE, FILE_NAME, REASON, STRIKES, Suspects
+from hemogate.gateway.intake.suspects import ENGINE, FILE_NAME, MAX_CRASHES, REASON, Suspects
 from tests.faults.gateways import NO_REFITS, Forked, Sabotaged, answer, command, listed, stored
 from tests.support.client import Client
 from tests.support.pictures import phone_photograph
@@ -53,7 +53,7 @@ def test_a_message_that_stops_the_process_is_set_aside_after_a_few_tries(
             if gateway.process.poll() is None:
                 break
             assert gateway.process.returncode == -death
-        assert STRIKES <= deaths <= STRIKES + 1
+        assert MAX_CRASHES <= deaths <= MAX_CRASHES + 1
         wait_until(lambda: {each["sample_id"] for each in client.results("flags")} == {"before", "after"})
         # It stays set aside when its sender repeats it, also after a restart.
         gateway.stop()
@@ -78,11 +78,11 @@ def test_a_message_that_stops_the_process_is_set_aside_after_a_few_tries(
 def test_a_message_that_is_done_between_kills_is_never_blamed(tmp_path):
     db, key = Site(tmp_path).db, b"innocent"
     for _ in range(3):
-        for _ in range(STRIKES - 1):
+        for _ in range(MAX_CRASHES - 1):
             # Never left, as under a kill.
             Suspects(db)._mark(ENGINE, [key])
         suspects = Suspects(db)
-        assert suspects.goes_alone(key) and not suspects.is_guilty(key)
+        assert suspects.goes_alone(key) and not suspects.is_set_aside(key)
         with suspects.in_hand(ENGINE, [key]):
             pass
         suspects.save()
@@ -97,7 +97,7 @@ def test_an_analyzer_is_told_and_the_message_can_be_reprocessed_once_the_fault_i
     port, folder = free_port(), tmp_path / "data"
     listen = "--listen", f"hl7://127.0.0.1:{port}/xn"
     with Sabotaged("none", folder, *listen, env=NO_REFITS) as gateway:
-        for _ in range(STRIKES):
+        for _ in range(MAX_CRASHES):
             with connect(port) as connection, pytest.raises((AssertionError, ConnectionError)):
                 send_hl7(connection, oru(sample))
             gateway.process.wait(60)

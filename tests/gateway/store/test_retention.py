@@ -136,17 +136,20 @@ def test_merged_tubes_and_refused_actions_go_and_a_waiting_label_stays():
     assert (swept(bench, 800), rows_left(bench)) == ({"no-run-yet"}, 2)
 
 
-def test_with_daily_sample_numbers_only_the_counts_that_have_a_smear_stay():
-    bench, due = Bench(), set()
+def test_with_daily_sample_numbers_only_the_counts_that_have_a_smear_or_wait_stay():
+    bench, due, waiting = Bench(), set(), set()
     for day in range(30):
         bench.clock = day * DAY
         for number in range(1, 21):
             answer = bench.run(hours=24 * day, sample_id=str(number), patient_id=f"P{day}-{number}")
+            if answer["decision"] != "release":
+                waiting.add(answer["id"])
             if (day + number) % 15 == 0:
                 bench.smear(24 * day + 13, sample_id=str(number))
                 due.add(answer["id"])
     swept(bench, 800)
-    assert (set(column(bench, "SELECT id FROM inputs WHERE kind = 'cbc'")), len(due)) == (due, 40)
+    assert (set(column(bench, "SELECT id FROM inputs WHERE kind = 'cbc'")), len(due)) == (due | waiting, 40)
+    assert len(waiting) < 60
     assert column(bench, "SELECT count(*) FROM inputs WHERE kind = 'smear'") == [40]
 
 

@@ -222,10 +222,10 @@ def test_a_real_critical_in_a_simulated_store_is_listed_and_teaches_nothing(benc
     assert (bench.waiting(), bench.state()) == ([], learned)
 
 
-def test_the_work_for_a_run_does_not_grow_with_its_namesakes():
-    def steps(namesakes):
+def test_the_work_for_a_run_does_not_grow_with_the_tubes_under_its_id():
+    def steps(same_id_tubes):
         bench, counted = Bench(), []
-        for day in range(namesakes):
+        for day in range(same_id_tubes):
             bench.run(hours=-24 * day, sample_id="7", patient_id=None)
         bench.db.set_progress_handler(lambda: counted.append(1), 1)
         bench.run(hours=24, sample_id="7", patient_id=None)

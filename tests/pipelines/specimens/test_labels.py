@@ -53,7 +53,7 @@ def test_a_smear_finds_its_day_in_any_order_though_the_number_recurs():
         assert sorted(queue for queue, _ in bench.waiting()) == ["review", "review", "verify"]
 
 
-def test_a_smear_that_another_tube_has_used_settles_nothing_for_a_late_namesake(bench):
+def test_a_smear_that_another_tube_has_used_settles_nothing_for_a_late_tube_with_its_id(bench):
     first = bench.run(LOW_PLT, sample_id="7")
     bench.smear(1, sample_id="7")
     late = bench.run(LOW_PLT, 0.5, "xn-2", sample_id="7", patient_id="P2")

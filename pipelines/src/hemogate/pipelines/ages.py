@@ -7,7 +7,7 @@ DAYS_A_YEAR = 365.25
 _OLDEST_YEARS = 120
 # Programs write a day of 1900 or 1970 for a collection time that is not set.
 _UNSET_YEAR = 1970
-# An age of 0 is one in whole years, and so any in the first. One of 0 days or hours is kept as this.
+# An age of 0 years may be any day of the first year. An age of 0 days or hours is stored as this instead.
 JUST_BORN = 0.0001
 # Whole years are rounded either way, and some countries count the year of birth.
 SLACK_YEARS = 2
@@ -27,7 +27,7 @@ def possible_age(years: float) -> float | None:
 def ages_differ(stated: float, finer: float) -> bool:
     """Whether they cannot be one patient's, where that matters: adults of any age have much the same limits.
 
-    Beside a finer age, a stated 0 is one that was not typed in.
+    Where a finer age is known, a stated 0 is taken for an empty field.
     """
     return stated > JUST_BORN and abs(stated - finer) > SLACK_YEARS and min(stated, finer) < 18
 

@@ -21,7 +21,7 @@ class Flag(Struct, omit_defaults=True, gc=False):
     waived: bool = False
     # No model may stand in for the rule, at this value.
     required: bool = False
-    # By the site's policy, the call about an earlier tube of the patient's answers for this critical value.
+    # By the site's policy, the call about an earlier tube of the patient's covers this critical value.
     called_before: bool = False
 
     @property
@@ -30,7 +30,7 @@ class Flag(Struct, omit_defaults=True, gc=False):
 
     @property
     def is_of_history(self) -> bool:
-        """It speaks of the patient's earlier tubes."""
+        """Whether it depends on the patient's earlier tubes."""
         return self.code.startswith("called.") or self.code.endswith((".delta", ".wrong_patient"))
 
 

@@ -170,7 +170,7 @@ class Conversation(asyncio.BufferedProtocol):
     def _translate(self, received: Received) -> Translation:
         """A message that has crashed the gateway too often is rejected unread."""
         unread = Delivery(KIND, self._translator.device, received.data, time.time(), received.data)
-        if self._intake.suspects.is_guilty(key := suspects.key_of(unread)):
+        if self._intake.suspects.is_set_aside(key := suspects.key_of(unread)):
             return Translation([suspects.set_aside(unread)])
         with self._intake.suspects.in_hand(suspects.TRANSLATOR, [key]):
             return self._translator.translate(received, unread.received_at)

@@ -81,7 +81,7 @@ class Retry(Struct, tag=True):
 
         def clear_failures() -> bytes:
             if key := bytes.fromhex(rejections.ref_of(db, item)):
-                intake.suspects.pardon([key])
+                intake.suspects.forget_crashes([key])
                 intake.suspects.save()
             return rejections.bytes_of(db, item)
 

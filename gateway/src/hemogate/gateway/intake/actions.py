@@ -76,7 +76,7 @@ class LabelsWrong(_AboutDispute, kw_only=True):
 
 
 class LabelsRight(LabelsWrong, kw_only=True):
-    """Something has changed: the disputed labels teach, and those before them no longer do."""
+    """The disputed labels show a real change. Models learn from them, and no longer from earlier ones."""
 
     kind = "labels-right"
     decision: ClassVar[Decision] = "right"

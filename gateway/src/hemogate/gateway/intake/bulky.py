@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 MEMORY_BYTES = 128 * 1024 * 1024
 # More than the shipped broker queues.
 _FILE_BYTES = 4 * 1024**3
-# What the store is left on its disk.
+# This much of the disk stays free for the store.
 _FREE_BYTES = 1024**3
 
 

@@ -190,7 +190,7 @@ class Intake:
         return [self._queue.popleft() for _ in range(size)]
 
     def _read(self, item: Delivery | Entry, key: bytes) -> Entry:
-        if self.suspects.is_guilty(key):
+        if self.suspects.is_set_aside(key):
             # Filed under a ref of its own, as a pipeline's fault is, so that it is listed again if a new reading fails.
             return replace(self.reader.read(suspects.set_aside(item)), ref=key.hex())
         return item if isinstance(item, Entry) else self.reader.read(item)

@@ -87,7 +87,7 @@ class Reader:
         # Hashing a canonical form makes spacing and key order irrelevant.
         content = _canonical(document)
         if delivery.from_operator:
-            # A person who enters A, then B, then A means A.
+            # A person may enter A, then B, then A again. The second A must not count as a duplicate.
             content += f"\0{delivery.received_at}".encode()
         id = _identity(delivery.kind, device, content)
         if kind.bulky:

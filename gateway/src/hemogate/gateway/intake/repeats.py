@@ -14,7 +14,8 @@ from hemogate.pipelines.payloads import parse
 def renew(db: sqlite3.Connection, entry: Entry, earlier_in_batch: Sequence[Entry]) -> bool:
     """Give a repeated message a new identity if its device has since sent another about the same moment.
 
-    Redeliveries keep their order, so they end at the sender's last value too. A `seq` settles it without this.
+    Redeliveries keep their order, so they end at the sender's last value too.
+    A message with a `seq` is told apart by that.
     """
     item = entry.input
     if item is None or not item.message.latest_stands or item.message.seq is not None:

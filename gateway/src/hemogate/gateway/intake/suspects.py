@@ -1,7 +1,7 @@
 """Finding a message that crashes or hangs the interpreter, and would come back at every restart.
 
 A small file names the messages in hand, and is emptied when they are done. Those that it names at a start are
-suspects, and are handled alone. One that is in hand alone at `STRIKES` deaths is rejected unread.
+suspected of the crash, and are handled alone. One that is alone in hand at `MAX_CRASHES` crashes is set aside unread.
 """
 
 import logging
@@ -15,19 +15,19 @@ from hashlib import sha256
 from importlib.metadata import version
 
 from hemogate.gateway.intake.entries import Delivery, Entry
-from hemogate.gateway.store import strikes
+from hemogate.gateway.store import crash_counts
 from hemogate.gateway.store.database import file_of, is_scratch
 
 log = logging.getLogger(__name__)
 
 FILE_NAME = "in-hand"
-STRIKES = 3
-REASON = f"hemogate stopped {STRIKES} times while it worked on this message, so it is set aside"
+MAX_CRASHES = 3
+REASON = f"hemogate stopped {MAX_CRASHES} times while it worked on this message, so it is set aside"
 # The threads that work on messages. Each has a part of the file: a count, and then the keys.
 WORKERS = ENGINE, CONDENSER, TRANSLATOR = 0, 1, 2
 _KEY_BYTES, _PART_BYTES = 8, 8192
 _MOST_REMEMBERED = 1000
-# After a death the threads take turns for this long, so that the next one can be put down to one message.
+# After a crash the threads take turns for this long, so that the next crash can be traced to one message.
 _TAKE_TURNS_SECONDS = 60
 
 
@@ -40,7 +40,7 @@ def key_of(item: Delivery | Entry) -> bytes:
 class Suspects:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db, self._release = db, version("hemogate")
-        self._strikes = self._saved = strikes.load(db, self._release)
+        self._crashes = self._saved = crash_counts.load(db, self._release)
         self._turn, self._take_turns_until = threading.Lock(), 0.0
         self._file: int | None = None
         if not is_scratch(db):
@@ -52,13 +52,13 @@ class Suspects:
                 log.error("A message that stops the gateway will not be found: %s", error)
 
     def __bool__(self) -> bool:
-        return bool(self._strikes)
+        return bool(self._crashes)
 
     def goes_alone(self, key: bytes) -> bool:
-        return key in self._strikes
+        return key in self._crashes
 
-    def is_guilty(self, key: bytes) -> bool:
-        return self._strikes.get(key, 0) >= STRIKES
+    def is_set_aside(self, key: bytes) -> bool:
+        return self._crashes.get(key, 0) >= MAX_CRASHES
 
     @contextmanager
     def in_hand(self, thread: int, keys: Sequence[bytes]) -> Iterator[None]:
@@ -71,22 +71,25 @@ class Suspects:
                 yield
             finally:
                 self._mark(thread, ())
-        if self._strikes:
-            self.pardon([key for key in keys if not self.is_guilty(key)])
+        if self._crashes:
+            self.forget_crashes([key for key in keys if not self.is_set_aside(key)])
 
-    def pardon(self, keys: Sequence[bytes]) -> None:
-        if any(key in self._strikes for key in keys):
-            self._strikes = {key: count for key, count in self._strikes.items() if key not in keys}
+    def forget_crashes(self, keys: Sequence[bytes]) -> None:
+        if any(key in self._crashes for key in keys):
+            self._crashes = {key: count for key, count in self._crashes.items() if key not in keys}
 
     def save(self) -> None:
-        """On the engine's thread. A mere suspect is not saved, since it is found again if it is the cause."""
-        if (struck := {key: count for key, count in self._strikes.items() if count}) != self._saved:
+        """On the engine's thread.
+
+        A message with no crash of its own is not saved. If it is the cause, the next crash finds it again.
+        """
+        if (counted := {key: count for key, count in self._crashes.items() if count}) != self._saved:
             with suppress(sqlite3.Error):
-                strikes.save(self._db, self._release, struck)
-                self._saved = struck
+                crash_counts.save(self._db, self._release, counted)
+                self._saved = counted
 
     def close(self) -> None:
-        """The file goes, since one that a command made as root would be closed to the gateway."""
+        """Delete the file. The gateway could not open one that a command had made as root."""
         if self._file is not None:
             os.close(self._file)
             self._file = None
@@ -107,12 +110,12 @@ class Suspects:
         log.warning(
             "The last gateway died with %d messages in hand, which will be handled one at a time", len(keys)
         )
-        kept = dict(list(self._strikes.items())[-_MOST_REMEMBERED:])
-        self._strikes = kept | {key: kept.get(key, 0) + (len(set(keys)) == 1) for key in keys}
+        kept = dict(list(self._crashes.items())[-_MOST_REMEMBERED:])
+        self._crashes = kept | {key: kept.get(key, 0) + (len(set(keys)) == 1) for key in keys}
         self._take_turns_until = time.monotonic() + _TAKE_TURNS_SECONDS
         for thread in WORKERS:
             self._mark(thread, ())
-        # First, so that no power cut brings the same death back to be counted again.
+        # Sync before saving, so that a power cut cannot make the same crash count twice.
         os.fsync(file)
         self.save()
 

@@ -34,7 +34,7 @@ def in_tube(db: sqlite3.Connection, id: str, patient: Erased) -> None:
     # Retention may have dropped the order, and kept the reports that answered it.
     orders = (each.report.order for each in reports.of_specimen(db, id))
     names = patient.names + names_in(*(each for each in orders if each and each.patient_id == patient.id))
-    blank = _Blanker(patient._replace(names=names), is_namesake=stored.patient_id == patient.id)
+    blank = _Blanker(patient._replace(names=names), has_same_id=stored.patient_id == patient.id)
     # An action that was refused has no tube, but names one.
     query = "SELECT seq, payload, subject FROM inputs WHERE specimen = ?1 OR ref = ?1"
     for seq, payload, subject in (inputs := db.execute(query, (id,)).fetchall()):
@@ -65,16 +65,16 @@ def in_tube(db: sqlite3.Connection, id: str, patient: Erased) -> None:
 class _Blanker:
     """Copies a document without the patient's particulars, and notes the birth dates that it takes out."""
 
-    def __init__(self, patient: Erased, *, is_namesake: bool) -> None:
-        """`is_namesake` says that the tube is now another authority's patient's, who has the same id."""
-        self._patient, self._is_namesake = patient, is_namesake
+    def __init__(self, patient: Erased, *, has_same_id: bool) -> None:
+        """`has_same_id` says that the tube is now another authority's patient's, who has the same id."""
+        self._patient, self._has_same_id = patient, has_same_id
         self.birth_dates: set[str] = set()
 
     def is_theirs(self, document: dict[str, Any]) -> bool:
         if read_patient_id(str(document.get("patient_id") or "")) != self._patient.id:
             return False
         if not (authority := str(document.get("patient_authority") or "").strip()):
-            return not self._is_namesake or (self._patient.authority == "" and "patient_name" in document)
+            return not self._has_same_id or (self._patient.authority == "" and "patient_name" in document)
         return self._patient.authority in (None, authority)
 
     def __call__(self, value: Any, field: str | None = None) -> Any:
@@ -86,7 +86,7 @@ class _Blanker:
                 value = {name: None if name in _PARTICULARS else each for name, each in value.items()}
             return {name: self(each, name) for name, each in value.items()}
         if isinstance(value, str) and field in FREE_TEXT:
-            if is_distinct(id := self._patient.id) and not self._is_namesake:
+            if is_distinct(id := self._patient.id) and not self._has_same_id:
                 value = re.sub(rf"(?<!\w){re.escape(id)}(?!\w)", ERASED, value)
             return without_names(value, self._patient.names)
         return value

@@ -35,7 +35,7 @@ class Clock:
         self._today = now + self._stretches[-1].shift
 
     def is_older(self, stamp: float, days: float) -> bool:
-        """Whether a row with this time is that old by retention's time, and the machine's does not deny it."""
+        """Whether a row with this time is that old by retention's time, and by the machine's too."""
         if self._now - days * DAY <= stamp <= self._now + self._step:
             return False
         # Where the clock has passed a time twice, the row is taken for the younger.

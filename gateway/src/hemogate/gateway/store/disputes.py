@@ -34,7 +34,7 @@ def revision(db: sqlite3.Connection, model: str) -> int:
 
 
 def add(db: sqlite3.Connection, model: str, dispute: Dispute, now: float) -> None:
-    """A proposal may rest on the same labels, so it is one no longer."""
+    """Any proposed version is withdrawn, since it may rest on the disputed labels."""
     state = State(storage := SqliteStorage(db))
     disputes.open_dispute(state, model, dispute, now)
     storage.write(state)

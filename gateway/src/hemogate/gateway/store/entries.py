@@ -42,7 +42,7 @@ class Entry(Struct, gc=False):
 
     @property
     def is_refused_form(self) -> bool:
-        """Its author was told why at once, so nothing is left to look into."""
+        """Whether it is a person's entry that was refused. They were told why at once, so it needs no follow-up."""
         return self.from_operator and self.outcome == "rejected" and not self.is_fault
 
 

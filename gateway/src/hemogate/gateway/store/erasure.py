@@ -22,7 +22,7 @@ def erase(
     with transaction(db):
         traces = find(db, patient, sample_kinds, authority)
         _remove(db, traces, sample_kinds, now)
-        # The audit trail is for good, so it does not name the patient.
+        # The audit trail never expires, so it does not name the patient.
         registry.record(
             db, now, author, "erase", f"{len(traces.inputs)} inputs, {len(traces.state)} state rows"
         )

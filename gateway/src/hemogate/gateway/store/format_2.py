@@ -76,7 +76,7 @@ class _Step:
                 self._take_label(row, item)
             elif getattr(item.message, "specimen", "patient") == "patient":
                 self._take_run(row, item)
-            # A placeholder is no patient.
+            # A placeholder such as UNKNOWN is not a patient id.
             if row.subject != item.message.subject:
                 db.execute("UPDATE inputs SET subject = ? WHERE seq = ?", (item.message.subject, row.seq))
         SqliteSpecimens(db).write(rack)
@@ -87,7 +87,7 @@ class _Step:
             SqliteStorage(db).write(self._state)
 
     def _take_label(self, row: Row, item: Input[Any]) -> None:
-        """One that two tubes fit stays a label of neither."""
+        """A label that fits two tubes is given to neither."""
         with suppress(UnusableInput):
             if specimen := self._registers[_RUNS_OF[row.kind]].add_label(item, item.message.event(item)):
                 adoption.keep_closed(specimen)
@@ -99,7 +99,7 @@ class _Step:
         owed = is_count and (row.result > self._answered or bool(row.refused))
         is_open = row.settled_by is None and strictest(assessment.flags) != "release"
         particulars = (None, message.sex, message.age_years) if is_count else ()
-        specimen, run, namesakes, _ = register.place(item, *particulars, hold=owed or is_open)
+        specimen, run, same_id_tubes, _ = register.place(item, *particulars, hold=owed or is_open)
         if not (specimen.isolated or specimen.identity):
             specimen.patient_key = specimen.patient_id
         run.assessment = assessment
@@ -111,8 +111,8 @@ class _Step:
             (row.result, each.specimen_id, each.version, each.made_at, reports.encode(each)) for each in made
         )
         register.keep(specimen, row.id)
-        if namesakes:
-            register.take_waiting_labels(specimen, namesakes, row.received_at)
+        if same_id_tubes:
+            register.take_waiting_labels(specimen, same_id_tubes, row.received_at)
             adoption.keep_closed(specimen)
 
 

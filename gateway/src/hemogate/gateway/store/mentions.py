@@ -1,4 +1,4 @@
-"""Finding a patient where no key leads: in unreadable messages, raw transmissions and model reports."""
+"""Finding a patient in text that has no key: unreadable messages, raw transmissions and model reports."""
 
 import html
 import json

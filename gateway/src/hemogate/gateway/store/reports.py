@@ -42,7 +42,7 @@ class Stored(NamedTuple):
 
 
 def rows_of(reports: Sequence[Report]) -> list[tuple[object, ...]]:
-    # Like patients' reports share one object for their ranges.
+    # Reports of patients in one age and sex group share one object for their ranges.
     distinct = {id(each.ranges): each.ranges for each in reports}
     packed = {key: _packed(_encode(ranges)) for key, ranges in distinct.items()}
     return [

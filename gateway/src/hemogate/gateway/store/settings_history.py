@@ -13,7 +13,7 @@ from hemogate.pipelines.setting_lists import Difference, Listed, differences
 
 
 class Entry(NamedTuple):
-    """A person's word that a version was validated, or its withdrawal."""
+    """A person's statement that a version was validated, or the withdrawal of one."""
 
     at: float
     author: str

@@ -15,7 +15,7 @@ from hemogate.pipelines.specimens.record import QUEUES, Specimen
 from hemogate.pipelines.specimens.referral import open_referral
 from hemogate.pipelines.specimens.work import waiting_since
 
-# A record is stored with whether its only run has its report's values and ranges, which only the report then keeps.
+# If a tube's only run has the same values and ranges as its report, only the report stores them. A flag says so.
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(tuple[bool, Specimen]).decode
 
 _RECORDS = """SELECT record, (SELECT payload FROM reports WHERE specimen = specimens.id ORDER BY version DESC LIMIT 1)
@@ -100,7 +100,7 @@ class SqliteSpecimens:
 
 def _row(tube: Specimen, search_terms: str | None) -> tuple[object, ...]:
     queue = since = None
-    # Simulated data in a real store is nobody's work. Real data in a simulated store is.
+    # Simulated data in a real store stays off the worklist. Real data in a simulated store goes on it.
     is_work = not (tube.isolated and tube.simulated)
     # An automatic release has one event, and is spared the search.
     referral = open_referral(tube) if is_work and (tube.queue or len(tube.events) > 1) else None

@@ -1,4 +1,4 @@
-"""The times from which retention has dropped records, so that no report takes what is left for all there was."""
+"""The times from which retention has dropped records, so that a report can say that its period is incomplete."""
 
 import sqlite3
 from collections.abc import Iterable

@@ -54,7 +54,7 @@ class Traces:
 
 
 class _Holder(NamedTuple):
-    """The one who is meant, of the patients with an id. `keys` are those of their record and history."""
+    """The patient to erase, where several have one id. `keys` are those of their record and history."""
 
     id: str
     authority: str
@@ -67,8 +67,10 @@ class _Holder(NamedTuple):
             named = any(
                 self.id in (e.before.get("patient_id"), e.after.get("patient_id")) for e in tube.events
             )
-            claimed = tube.status == "waiting" or any(e.patient_id == self.id for e in tube.standing(*LABELS))
-            return claimed and not (named or self.shares_id)
+            is_labelled_theirs = tube.status == "waiting" or any(
+                e.patient_id == self.id for e in tube.standing(*LABELS)
+            )
+            return is_labelled_theirs and not (named or self.shares_id)
         if tube.patient_id != self.id or not self.shares_id:
             return tube.patient_id == self.id
         if tube.patient_authority is None and tube.patient_key is not None:
@@ -205,7 +207,7 @@ def _with_merged(db: sqlite3.Connection, tubes: list[Specimen]) -> list[Specimen
     added = tubes
     while assignments := [event.id for tube in added for event in tube.events if event.kind == "assign"]:
         found = specimens.select(db, query, as_list(assignments), as_list(tube.id for tube in tubes))
-        # One that still has runs only gave one away.
+        # A tube that still has runs was not merged: one run was assigned away from it.
         added = [tube for tube in found if not tube.runs]
         tubes = tubes + added
     return tubes

@@ -172,7 +172,7 @@ def _convert(cbc: Cbc) -> Checked:
             message = f"{analyte.label} {value:g} is not possible in {analyte.unit}: check the unit"
             checked.flags.append(Flag(f"check.implausible.{name}", message, "hold", name, value, limit))
             if units and units.get(name) and value != sent:
-                # Converting by a wrong label made a number that nobody measured.
+                # The unit was probably wrong, so the converted number is not a measurement.
                 values[name] = None
     return checked
 

@@ -102,7 +102,7 @@ class SiteTests(NamedTuple):
 
 
 def usual_extra(code: str, unit: str) -> str | None:
-    """Its name, if the unit fits: PCT in ng/mL is procalcitonin."""
+    """The extra's usual name, if its unit fits. PCT in ng/mL is procalcitonin, not plateletcrit."""
     if (name := _BY_CODE.get(code_key(code))) is None:
         return None
     if not unit or (name, plain_unit(unit)) in _OWN_UNITS:
@@ -163,7 +163,7 @@ def _more_than_a_few(name: str, extra: Extra) -> Flag | None:
     number = extra.value if isinstance(extra.value, float) else read_number(sent)
     factor = unit_factor(like, extra.unit) if extra.unit else 1
     value = round(number * factor, 6) if number is not None and factor else None
-    # What is no plain number in a known unit may be many.
+    # A result that is not a plain number in a known unit may be high.
     few = not sent or sent.startswith("<") or _NONE_SEEN.fullmatch(sent) if value is None else value <= limit
     if few:
         return None

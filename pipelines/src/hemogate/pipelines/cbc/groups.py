@@ -56,7 +56,7 @@ Wards = Annotated[Names, AfterValidator(_wards)]
 
 
 class Patient(NamedTuple):
-    """What limits depend on. None is not known. With `oldest_years`, the age is any from `age_years` up to that."""
+    """What limits depend on. None means unknown. With `oldest_years`, the age is any from `age_years` up to that."""
 
     age_years: float | None = None
     sex: str | None = None
@@ -79,7 +79,7 @@ def _plain(name: str) -> str:
 
 
 class Group(Section):
-    """Everybody, less those whom a key rules out."""
+    """The patients who meet all of the keys that are given. With no key, everybody."""
 
     age_from: Years | None = None
     age_below: Years | None = None
@@ -97,7 +97,7 @@ class Group(Section):
         return self.age_from is not None or self.age_below is not None
 
     def may_include(self, patient: Patient) -> bool:
-        """What is not known of the patient rules nothing out."""
+        """An unknown age, sex or ward is taken to fit."""
         age, sex, ward, oldest, _ = patient
         return (
             (age is None or ((self.age_from or 0) <= (oldest or age) and age < (self.age_below or inf)))
@@ -106,7 +106,7 @@ class Group(Section):
         )
 
     def includes(self, patient: Patient) -> bool:
-        """What is not known of the patient meets no key."""
+        """An unknown age, sex or ward does not fit a key that asks for it."""
         asked = (self.names_age, self.sex, self.ward)
         is_known = all(fact is not None for key, fact in zip(asked, patient, strict=False) if key)
         ages = (patient.age_years, patient.oldest_years or patient.age_years)
@@ -114,7 +114,7 @@ class Group(Section):
 
 
 class AgeBands:
-    """Patients whom no group tells apart by age share one look-up."""
+    """The age bands that the groups' limits make. Patients in one band share a cached look-up."""
 
     def __init__(self, groups: Iterable[Group]) -> None:
         ages = {0.0, *(age for each in groups for age in (each.age_from, each.age_below) if age)}
@@ -129,6 +129,6 @@ class AgeBands:
 
 
 def members(band: Band, ages_if_unknown: Iterable[float | None]) -> list[Patient]:
-    """One patient of each age and sex that the band's may have."""
+    """One example for each age and sex that a patient in the band may have."""
     ages, sex, ward = band
     return [Patient(age, each, ward) for age in ages or ages_if_unknown for each in ([sex] if sex else "FM")]

@@ -1,4 +1,4 @@
-"""What a rehearsal or a fit knows of its counts, and a gateway cannot. Nothing else sets them apart in the pipeline."""
+"""What a validation or a fit knows in advance about stored counts. The pipeline uses it to skip work."""
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass

@@ -74,7 +74,7 @@ class Judge:
         count: Count,
         history: History,
     ) -> Iterator[Flag]:
-        """A note on the latest call about each. Under a site's policy, that call answers for this value too."""
+        """A note on the latest call about each. With `repeat_hours`, that call may cover this value too."""
         calls = history.calls_before(count.specimen_id, count.at, self._book.look_back_days * 86400)
         for flag in criticals:
             if (call := next((each for each in calls if flag.code in each.values), None)) is None:
@@ -84,9 +84,9 @@ class Judge:
                 hours < limits.repeat_hours.get(name, 0)
                 # On another ward, other people look after the patient.
                 and (call.ward or "").casefold() == (count.patient.ward or "").casefold()
-                # A failed delta is news, or another person's blood.
+                # After a failed delta check, the patient has changed or the blood is another person's.
                 and not any(each.is_of_history for each in others)
-                and self._is_no_news(flag, call, history.visits_before(count.specimen_id, count.at, inf))
+                and self._is_unchanged(flag, call, history.visits_before(count.specimen_id, count.at, inf))
             )
             message = (
                 f"{ANALYTES[name].label} {'off the scale' if told is None else format(told, 'g')} in a tube "
@@ -96,7 +96,7 @@ class Judge:
                 message += f". By the site's policy, {ANALYTES[name].label} needs no new call"
             yield Flag(flag.code.replace("critical.", "called."), message, "note", name, told)
 
-    def _is_no_news(self, flag: Flag, call: Called, visits: list[Visit]) -> bool:
+    def _is_unchanged(self, flag: Flag, call: Called, visits: list[Visit]) -> bool:
         """Whether the value that was called still stands, has been critical ever since, and has got no worse."""
         name, known = flag.analyte or "", [call.values[flag.code]]
         since = [visit for visit in visits if visit.at >= call.at]
@@ -104,7 +104,7 @@ class Judge:
             return False
         for visit in since:
             values = visit.named()
-            # Of an analyte that is not remembered, any tube may have had a good result.
+            # The history keeps no values of some analytes. For those, any tube may have shown a recovery.
             if name not in visit.critical and values.get(name, 0) is not None:
                 return False
             known += filter(None, [values.get(name)])

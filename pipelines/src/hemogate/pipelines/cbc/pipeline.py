@@ -149,7 +149,7 @@ class CbcPipeline(SpecimenPipeline):
                         ward=cbc.ward,
                         collected_at=cbc.collected_at,
                     )
-                    if placed.has_news:
+                    if placed.adds_particulars:
                         self._judge_earlier_runs(placed.specimen, state, item.received_at)
                     patient = self._patient(placed.specimen, state, cbc)
                     found, reasons = self._flag(
@@ -233,7 +233,7 @@ class CbcPipeline(SpecimenPipeline):
         run.assessment = assessment
         release.decide(tube, run, (), self._specimens)
         tube.runs.append(run)
-        if placed.namesakes:
+        if placed.same_id_tubes:
             register.rack.remove(tube)
         return []
 
@@ -255,9 +255,9 @@ class CbcPipeline(SpecimenPipeline):
             answer |= asked_by_rules(run.assessment, answer["values"])
         if not (self.hindsight and run.id in self.hindsight.last_of_patient):
             self._learn(specimen, state, reasons, None)
-        for rival in placed.namesakes:
-            if rival.identity and rival is not specimen:
-                self.follow(rival, state)
+        for other in placed.same_id_tubes:
+            if other.identity and other is not specimen:
+                self.follow(other, state)
 
     def follow(self, specimen: Specimen, state: State, former_patient: str | None = None) -> None:
         self._learn(specimen, state, {}, former_patient)
@@ -307,9 +307,12 @@ class CbcPipeline(SpecimenPipeline):
 
 def _is_untouched(placed: Placed) -> bool:
     """Whether nothing but an order came before this run, under its sample id."""
-    tube, _, namesakes, _ = placed
-    return not namesakes or (
-        len(namesakes) == 1 and namesakes[0] is tube and tube.status == "ordered" and not tube.ever_labelled
+    tube, _, same_id_tubes, _ = placed
+    return not same_id_tubes or (
+        len(same_id_tubes) == 1
+        and same_id_tubes[0] is tube
+        and tube.status == "ordered"
+        and not tube.ever_labelled
     )
 
 

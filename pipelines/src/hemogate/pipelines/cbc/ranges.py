@@ -95,7 +95,7 @@ class ReferenceRanges:
 
 
 def _suits(sent: Range, infants: Range | None) -> bool:
-    """Many analyzers send an adult's range for every age. An infant's holds the middle of the packaged one."""
+    """Many analyzers send an adult's range for every age. An infant's must include the packaged range's middle."""
     low, high = infants or (None, None)
     return low is None or high is None or (sent[0] or 0) <= (low + high) / 2 <= (sent[1] or inf)
 

@@ -49,7 +49,7 @@ def _forget(specimen: Specimen, state: State, patient: str) -> None:
 
 
 def _calls(specimen: Specimen) -> list[Called]:
-    """A finding that was taken back excuses no later call."""
+    """The tube's calls that stand, without any smear finding that has since been taken back."""
     found = []
     for call in specimen.events:
         if call.called and not call.withdrawn:

@@ -45,7 +45,7 @@ class Findings(Struct, gc=False):
     ranges: Ranges = {}
 
     def settled(self) -> Reasons:
-        """What a review of this sample answers for. A waived flag was never looked into."""
+        """The reasons that a review of this sample covers. Waived flags are left out, since nobody sees them."""
         return {reason: flag.value for flag, reason in self.reasons if not flag.waived}
 
 
@@ -201,7 +201,7 @@ class Rules:
             found.flags.append(Flag("alarm.unknown", f"The analyzer reports: {text}", "review"))
 
     def _fire(self, trigger: tuple[str, str | None], case: Case, found: Findings, alarm: str = "") -> bool:
-        """Flag each rule that holds, once. Returns whether one kept quiet because this is not the first time."""
+        """Flag each rule that holds, once. Returns whether a rule was skipped because of an earlier review."""
         repeated, done = False, set()
         for clause in self._clauses.get(trigger, ()):
             when, rule = clause.when, clause.rule
@@ -213,7 +213,7 @@ class Rules:
                     found.flags.append(doubt)
                 continue
             done.add(clause.code)
-            # One suspect alarm says nothing about another.
+            # The review of one suspect alarm does not cover a different one.
             reason = f"{clause.code}:{alarm.lower()}" if when.alarm == "suspect" else clause.code
             last = (
                 next((each for each in case.reviews if reason in each.reasons), None) if rule.first else None
@@ -259,7 +259,7 @@ class Rules:
 
 
 def _forget_doubtful_values(cbc: Cbc, found: Findings, of_alarms: list[Flag]) -> None:
-    """The review of a value that may be false answers for no later one."""
+    """The review of a value that may be false does not cover later results."""
     # A remark, and an alarm that was reviewed before, cast no new doubt.
     if any(flag.rule or flag.action != "note" for flag in of_alarms):
         doubted = set(ANALYTES)

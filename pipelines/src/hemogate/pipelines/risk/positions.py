@@ -57,14 +57,14 @@ def scale_of(ranges: Ranges, younger: Ranges, packaged: Ranges, critical: Critic
 
 @kernel
 def locate(values: Floats, scales: Floats, groups: Ints, unmarked: Bools) -> tuple[Floats, Floats, Floats]:
-    """The values as `transform` gives them, their positions, and each one's claim to drive the score.
+    """The values as `transform` gives them, their positions, and each one's priority as the score's driver.
 
-    A claim is the position's size before it is cut off at 100. It is 0 on a side that has no limit, and -1
+    A priority is the position's size before it is cut off at 100. It is 0 on a side that has no limit, and -1
     for a missing value or one that has no limit on either side. In an `unmarked` count every reported value is
     within its range, which then also holds for the counts that were worked out from its percentages.
     """
     scaled = transform(values)
-    positions, claims = np.full(values.shape, np.nan), np.full(values.shape, -1.0)
+    positions, priorities = np.full(values.shape, np.nan), np.full(values.shape, -1.0)
     for i in range(values.shape[0]):
         for j in range(values.shape[1]):
             value, scale = values[i, j], scales[groups[i], j]
@@ -79,21 +79,21 @@ def locate(values: Floats, scales: Floats, groups: Ints, unmarked: Bools) -> tup
                 size = RANGE_POINTS + (CRITICAL_POINTS - RANGE_POINTS) * (distance - half) / (reach - half)
             else:
                 size = CRITICAL_POINTS + (END_POINTS - CRITICAL_POINTS) * (distance - reach) / half
-            # The promises are kept by comparing the value itself, so no rounding can break them.
+            # Compare the value itself with its limits, so that rounding cannot put it on the wrong side of 35 or 70.
             if value < scale[CRITICAL_LOW] or value > scale[CRITICAL_HIGH]:
-                claims[i, j] = size = max(size, _LEAST_CRITICAL)
+                priorities[i, j] = size = max(size, _LEAST_CRITICAL)
             else:
                 if size > RANGE_POINTS and (unmarked[i] or scale[LOW] <= value <= scale[HIGH]):
-                    # Of several values that are held at the limit, the furthest drives.
-                    claims[i, j], size = _TIE_BREAK * size, RANGE_POINTS
+                    # Of several values that are capped at the range's limit, the furthest is the driver.
+                    priorities[i, j], size = _TIE_BREAK * size, RANGE_POINTS
                 else:
-                    claims[i, j] = 0
+                    priorities[i, j] = 0
                 if np.isfinite(scale[LOW if is_low else HIGH]):
-                    claims[i, j] += size
+                    priorities[i, j] += size
                 else:
-                    claims[i, j] = 0 if np.isfinite(scale[HIGH if is_low else LOW]) else -1
+                    priorities[i, j] = 0 if np.isfinite(scale[HIGH if is_low else LOW]) else -1
             positions[i, j] = -min(size, END_POINTS) if is_low else min(size, END_POINTS)
-    return scaled, positions, claims
+    return scaled, positions, priorities
 
 
 def critical_weight(value: float | None, limit: float, is_low: bool) -> float:

@@ -64,7 +64,7 @@ class HealthyStatistics(Struct):
 
     def weigh(self, counts: Counts, settings: RiskSettings, learn: Bools | bool = False) -> Weighed:
         """Weigh each count by those before it, and then take it in if it is healthy and marked `learn`."""
-        scaled, positions, claims = locate(counts.values, counts.scales, counts.groups, counts.unmarked)
+        scaled, positions, priorities = locate(counts.values, counts.scales, counts.groups, counts.unmarked)
         if isinstance(learn, bool):
             learn = np.full(len(scaled), learn)
         weights, deviations = _weigh(
@@ -78,7 +78,7 @@ class HealthyStatistics(Struct):
             settings.memory,
             settings.warm_up,
         )
-        return Weighed(positions, weights, *_publish(weights, claims), deviations)
+        return Weighed(positions, weights, *_publish(weights, priorities), deviations)
 
     def means(self) -> dict[str, float]:
         """Both sexes' mean in each analyte's unit, geometric for cell counts."""
@@ -133,16 +133,16 @@ def _weigh(
 
 
 @kernel
-def _publish(weights: Floats, claims: Floats) -> tuple[Floats, Ints]:
+def _publish(weights: Floats, priorities: Floats) -> tuple[Floats, Ints]:
     """The driver follows from the limits alone, so that a near tie cannot give two sites opposite signs."""
     published, drivers = np.rint(10 * weights) / 10 + 0.0, np.full(len(weights), -1)
     for i in range(weights.shape[0]):
-        strongest = -1.0
+        highest = -1.0
         for j in range(weights.shape[1]):
-            if claims[i, j] > strongest:
-                drivers[i], strongest = j, claims[i, j]
-        if strongest == 0 and published[i, drivers[i]] != 0:
-            # No value lies towards a limit that it has.
+            if priorities[i, j] > highest:
+                drivers[i], highest = j, priorities[i, j]
+        if highest == 0 and published[i, drivers[i]] != 0:
+            # Every value is on a side of its range that has no limit, so the score is 0.
             published[i, drivers[i]] = 0
         size = abs(published[i, drivers[i]])
         if drivers[i] >= 0 and size <= RANGE_POINTS:

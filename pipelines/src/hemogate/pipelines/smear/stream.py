@@ -30,7 +30,7 @@ TABLES = (PAIRS, TALLIES)
 
 
 class Reviewer:
-    """One batch's second opinion. It can waive no flag but those in `learnable`, whatever a model claims."""
+    """Applies the smear models to one batch. A model can waive only the flags in `learnable`."""
 
     def __init__(self, state: State, models: Models, learnable: Container[str], audit_rate: float) -> None:
         self._state, self._learnable, self._rate = state, learnable, audit_rate

@@ -111,7 +111,7 @@ def _is_about(event: Event, run: Run, specimen: Specimen) -> bool:
 
 
 def _void_calls(calls: Iterable[Event]) -> None:
-    """They stay in the trail, and answer for nothing."""
+    """The calls stay in the trail, but no longer cover any critical value."""
     for call in calls:
         call.runs, call.called = [], {}
 

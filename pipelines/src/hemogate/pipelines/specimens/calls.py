@@ -6,7 +6,7 @@ from hemogate.pipelines.specimens.record import Event, Report, Specimen
 
 
 def amendable(specimen: Specimen) -> list[Event]:
-    """A call that was about another patient, or about a run that has left, answers for nothing."""
+    """A call that was about another patient, or about a run that has left, cannot be amended."""
     return [call for call in specimen.standing("acknowledge") if call.called]
 
 

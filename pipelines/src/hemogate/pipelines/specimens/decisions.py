@@ -108,7 +108,7 @@ class SpecimenDecisions(Pipeline):
         if not isinstance(action, actions.Assign):
             return []
         named = structs.replace(tube, sample_id=(action.sample_id or tube.sample_id).strip())
-        return [other.order for other in register.namesakes(named)]
+        return [other.order for other in register.under_sample_id(named)]
 
     def _apply(self, item: Input[Any], specimen: Specimen, register: Register, state: State) -> list[Report]:
         action = item.message
@@ -180,7 +180,7 @@ class SpecimenDecisions(Pipeline):
     def _withdraw(self, entry: Event, specimen: Specimen, register: Register) -> list[Report]:
         """While a tube was cancelled, another may have taken its sample id."""
         if specimen.status == "cancelled" and specimen.runs and specimen.reported:
-            match = register.matcher.match_run(specimen, specimen.runs[0], register.namesakes(specimen))
+            match = register.matcher.match_run(specimen, specimen.runs[0], register.under_sample_id(specimen))
             if match.hold is TWO_PATIENTS or (match.specimen and match.specimen.status != "cancelled"):
                 lifecycle.hold_identity(specimen, TWO_PATIENTS)
         return lifecycle.withdraw(specimen, entry)
@@ -203,7 +203,7 @@ class SpecimenDecisions(Pipeline):
                 rack.move_inputs(source, specimen, id)
             rack.put(specimen)
         ids = self._assigned_ids(action, specimen, state)
-        others = register.namesakes(ids)
+        others = register.under_sample_id(ids)
         if self._gives_up_order(action, specimen, ids):
             self._part_order(item, specimen, state)
             ids.order = None

@@ -1,4 +1,4 @@
-"""The only matcher: which tube a run, a label or an order belongs to. Doubt never merges two people."""
+"""The only matcher: which tube a run, a label or an order belongs to. In doubt, it keeps two patients' tubes apart."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,6 @@ from hemogate.pipelines.specimens.record import Event, Order, Run, Specimen
 
 DAY = 86_400
 YEAR = 365.25 * DAY
-# Ages come in whole years, and some senders never advance them.
 # A barcode means one tube for this long after its first run, and a label finds that tube for as long.
 BARCODE_SECONDS = 7 * DAY
 # A counter comes round again the next day, so it means one tube for less than a day.
@@ -55,11 +54,11 @@ OLD_ORDER = Flag(
 
 
 class Match(NamedTuple):
-    """The tube that a run joins, or None for one of its own. `rivals` are other patients' under its id."""
+    """The tube that a run joins, or None for one of its own. `conflicting` are other patients' under its id."""
 
     specimen: Specimen | None = None
     hold: Flag | None = None
-    rivals: Sequence[Specimen] = ()
+    conflicting: Sequence[Specimen] = ()
 
 
 _NEW = Match()
@@ -79,7 +78,7 @@ class Particulars(Protocol):
 
 
 def contradiction(known: Particulars, sent: Particulars) -> str | None:
-    """What shows that these are two people."""
+    """The particular that shows these to be two people, or None."""
     if known.sex and sent.sex and known.sex != sent.sex:
         return "sex"
     if known.birth_date and sent.birth_date:
@@ -146,24 +145,24 @@ class Matcher:
         """How far from a run's time a tube that matches it may lie."""
         return REACH_SECONDS if self.is_counter(sample_id) else inf
 
-    def match_run(self, new: Specimen, run: Run, namesakes: Sequence[Specimen]) -> Match:
-        """`new` is the tube that the run would open, and `namesakes` are the records with its sample id."""
+    def match_run(self, new: Specimen, run: Run, same_id_tubes: Sequence[Specimen]) -> Match:
+        """`new` is the tube that the run would open, and `same_id_tubes` are the records with its sample id."""
         if is_unread(new.sample_id):
             return Match(hold=NO_BARCODE)
-        if not namesakes or new.training or _ROW.fullmatch(new.sample_id):
+        if not same_id_tubes or new.training or _ROW.fullmatch(new.sample_id):
             return _NEW
-        fitting = [tube for tube in _tubes(new, namesakes) if self._may_be_rerun(new, run, tube)]
+        fitting = [tube for tube in _tubes(new, same_id_tubes) if self._may_be_rerun(new, run, tube)]
         standing = [tube for tube in fitting if tube.status != "cancelled"]
-        ordered = [tube for tube in namesakes if tube.order and not tube.runs and _are_alike(new, tube)]
+        ordered = [tube for tube in same_id_tubes if tube.order and not tube.runs and _are_alike(new, tube)]
         if ordered and (match := self._match_ordered(new, run, ordered, standing)):
             return match
         own = [tube for tube in fitting if same_patient(new, tube)]
         if not own:
             # With no patient of its own, a run is in doubt between two others.
             named = new if new.patient_id else next((tube for tube in standing if tube.patient_id), new)
-            rivals = [tube for tube in standing if same_patient(new, tube) is False]
-            if rivals or any(same_patient(named, tube) is False for tube in standing):
-                return Match(hold=TWO_PATIENTS, rivals=rivals)
+            conflicting = [tube for tube in standing if same_patient(new, tube) is False]
+            if conflicting or any(same_patient(named, tube) is False for tube in standing):
+                return Match(hold=TWO_PATIENTS, conflicting=conflicting)
             own = standing or [tube for tube in fitting if same_patient(new, tube) is None]
         if not own:
             return _NEW
@@ -174,7 +173,7 @@ class Matcher:
     def _match_ordered(
         self, new: Specimen, run: Run, ordered: list[Specimen], earlier: list[Specimen]
     ) -> Match | None:
-        """Of the tubes that wait for their first run. None leaves the run to the `earlier` ones, which had theirs."""
+        """Match among the ordered tubes that have not been run. With None, the `earlier` tubes are tried."""
         counter = self.is_counter(new.sample_id)
         ordered = [tube for tube in ordered if not (earlier and _is_drawn_after(tube.order, run.at))]
         ordered.sort(key=lambda tube: (tube.at, tube.id))
@@ -211,17 +210,19 @@ class Matcher:
             return self._same_day(one, other)
         return abs(one - other) <= BARCODE_SECONDS
 
-    def match_order(self, new: Specimen, namesakes: Sequence[Specimen], changes: bool) -> Specimen | None:
+    def match_order(self, new: Specimen, same_id_tubes: Sequence[Specimen], changes: bool) -> Specimen | None:
         """The tube that takes the order of `new`, or None for one of its own. It may be another patient's."""
-        if tube := self.match_number(new, namesakes, changes=changes):
+        if tube := self.match_number(new, same_id_tubes, changes=changes):
             return tube
-        fitting = [tube for tube in _latest_first(new, namesakes) if self._may_take_order(new, tube)]
+        fitting = [tube for tube in _latest_first(new, same_id_tubes) if self._may_take_order(new, tube)]
         ranks = {True: 0, None: 1, False: 2}
         return min(fitting, key=lambda tube: (ranks[same_patient(new, tube)], bool(tube.runs)), default=None)
 
-    def match_number(self, new: Specimen, namesakes: Sequence[Specimen], *, changes: bool) -> Specimen | None:
+    def match_number(
+        self, new: Specimen, same_id_tubes: Sequence[Specimen], *, changes: bool
+    ) -> Specimen | None:
         """The tube that already has this order. Only a message that `changes` it may give it another patient."""
-        for tube in _with_number(new, namesakes):
+        for tube in _with_number(new, same_id_tubes):
             assert new.order is not None and tube.order is not None
             is_anothers = same_patient(new, as_ordered(tube, tube.order)) is False
             is_over = bool(tube.runs) and not self._is_near(tube, tube.runs[-1].received_at, new.at)
@@ -233,14 +234,14 @@ class Matcher:
                 return tube
         return None
 
-    def match_cancellation(self, new: Specimen, namesakes: Sequence[Specimen]) -> Specimen | None:
-        for tube in _with_number(new, namesakes, any_code=True):
+    def match_cancellation(self, new: Specimen, same_id_tubes: Sequence[Specimen]) -> Specimen | None:
+        for tube in _with_number(new, same_id_tubes, any_code=True):
             if tube.order and same_patient(new, as_ordered(tube, tube.order)) is not False:
                 return tube
         return None
 
     def _may_take_order(self, new: Specimen, tube: Specimen) -> bool:
-        """A number that the tube does not have yet: its first order, an add-on or a replacement."""
+        """Whether the tube can take a new order number, as its first order, an add-on or a replacement."""
         sent, known = new.order, tube.order
         assert sent is not None
         seen_at = tube.runs[-1].received_at if tube.runs else tube.at
@@ -255,7 +256,7 @@ class Matcher:
             return False
         if not tube.runs or (sent.collected_at and sent.collected_at == known.collected_at):
             return True
-        # The same tests again are for new blood.
+        # An order that only repeats the tube's tests is for a new specimen.
         has = {test for panel in known.panels if panel.cancelled_at is None for test in panel.tests}
         return not _is_later_draw(new, tube) and any(
             panel.unknown or {*panel.tests} - has for panel in sent.panels
@@ -280,13 +281,13 @@ class Matcher:
         )
 
     def match_label(
-        self, new: Specimen, label: Event, namesakes: Sequence[Specimen], lead_seconds: float
+        self, new: Specimen, label: Event, same_id_tubes: Sequence[Specimen], lead_seconds: float
     ) -> Specimen | None:
         """The latest tube before the label, or else the first within `lead_seconds` after it.
 
         `new` holds the ids that the label gives. Raises `UnusableInput` if two tubes fit equally well.
         """
-        tubes = [tube for tube in _tubes(new, namesakes) if same_patient(new, tube) is not False]
+        tubes = [tube for tube in _tubes(new, same_id_tubes) if same_patient(new, tube) is not False]
         if label.result_id:
             return next((tube for tube in tubes if tube.run(label.result_id)), None)
         before, after = [], []
@@ -317,25 +318,25 @@ class Matcher:
         )
 
 
-def _tubes(new: Specimen, namesakes: Sequence[Specimen]) -> list[Specimen]:
-    return [tube for tube in namesakes if tube.runs and _are_alike(new, tube)]
+def _tubes(new: Specimen, same_id_tubes: Sequence[Specimen]) -> list[Specimen]:
+    return [tube for tube in same_id_tubes if tube.runs and _are_alike(new, tube)]
 
 
 def _are_alike(new: Specimen, tube: Specimen) -> bool:
     return not tube.training and (tube.kind, tube.simulated) == (new.kind, new.simulated)
 
 
-def _latest_first(new: Specimen, namesakes: Sequence[Specimen]) -> list[Specimen]:
-    tubes = (tube for tube in namesakes if (tube.runs or tube.order) and _are_alike(new, tube))
+def _latest_first(new: Specimen, same_id_tubes: Sequence[Specimen]) -> list[Specimen]:
+    tubes = (tube for tube in same_id_tubes if (tube.runs or tube.order) and _are_alike(new, tube))
     return sorted(tubes, key=lambda tube: (tube.order.received_at if tube.order else tube.at, tube.id))[::-1]
 
 
-def _with_number(new: Specimen, namesakes: Sequence[Specimen], any_code: bool = False) -> list[Specimen]:
+def _with_number(new: Specimen, same_id_tubes: Sequence[Specimen], any_code: bool = False) -> list[Specimen]:
     """An order with no number is known by its code."""
     sent = new.order.panels if new.order else []
     return [
         tube
-        for tube in _latest_first(new, namesakes)
+        for tube in _latest_first(new, same_id_tubes)
         if any(
             known.number == panel.number if panel.number else any_code or known.key == panel.key
             for known in (tube.order.panels if tube.order else ())

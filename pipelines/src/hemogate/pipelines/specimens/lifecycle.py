@@ -91,7 +91,7 @@ def add_run(
 
 
 def take_first_run(ordered: Specimen, sent: Specimen, *, in_doubt: bool) -> None:
-    """`sent` is what the run says of its tube. In doubt, the order lends it nothing."""
+    """`sent` is what the run says of its tube. If its identity is in doubt, nothing is taken from the order."""
     ordered.at = sent.at
     if in_doubt:
         ordered.person = sent.person
@@ -117,7 +117,7 @@ def hold_identity(specimen: Specimen, flag: Flag) -> None:
 
 
 def add_label(specimen: Specimen, label: Event, now: float, *, saw_all: bool = False) -> None:
-    """It answers for the run that it names, and the runs made before it. A later run may ask anew."""
+    """A label covers the run that it names and those before it. A later run may need another review."""
     named = specimen.run(label.result_id) if label.result_id else None
     # A clinician's verdict is not the serum test that the review asks for.
     if label.kind == "smear" or label.bilirubin_mg_dl is not None:
@@ -192,7 +192,7 @@ def sign(
         microscopy.estimate_criticals(report.slide, checks.limits),
     )
     critical = judged.flags
-    # Whatever stood in for a call about a finding may have been withdrawn since it was entered.
+    # An earlier tube's call that covered a finding may have been withdrawn since, so check again.
     unreported = [
         finding_of(flag.code) or ""
         for flag in specimen.smear_criticals
@@ -345,7 +345,7 @@ def withdraw(specimen: Specimen, entry: Event) -> list[Report]:
 
 
 def record(specimen: Specimen, event: Event) -> None:
-    """Labels count apart, so that a microscope cannot use up a tube's entries."""
+    """Labels have a limit of their own, so that a digital microscope cannot use up a tube's entries."""
     alike = sum((each.kind in LABELS) == (event.kind in LABELS) for each in specimen.events)
     if alike >= MAX_EVENTS and event.kind not in ("acknowledge", "cancel"):
         raise UnusableInput(f"this tube already has its limit of {MAX_EVENTS} entries")
@@ -353,7 +353,7 @@ def record(specimen: Specimen, event: Event) -> None:
 
 
 def note(specimen: Specimen, event: Event) -> None:
-    """With no limit, for what the LIS says of all of a patient's tubes at once."""
+    """Add an event without checking the limit. The LIS's updates apply to all of a patient's tubes."""
     event.revision = specimen.revision + 1
     specimen.events.append(event)
 

@@ -112,7 +112,7 @@ class _Filing:
         asked = (Panel(each.placer, each.filler, each.code) for each in message.requests)
         own = [panel for each in asked if (panel := panels.read_panel(each, settings.panels))]
         if self._register.matcher.is_counter(message.sample_id.strip()):
-            # Another bench may count its own tubes, and this would lend their patients to ours.
+            # Another bench may use the same daily numbers, and its patients would be put on our tubes.
             own = [panel for panel in own if not (panel.unknown and panel.code)]
         if not own:
             return []
@@ -134,7 +134,7 @@ class _Filing:
         for sample_id in earlier[::-1] if message.by_number else ():
             new = self._tube(sample_id, sent)
             if tube := self._register.matcher.match_number(
-                new, self._register.namesakes(new), changes=changes
+                new, self._register.under_sample_id(new), changes=changes
             ):
                 return self._take(message, tube, sent, settings)
         if earlier and not message.by_number and (left := self._left_behind(message, sent, earlier)):
@@ -143,14 +143,16 @@ class _Filing:
 
     def _tube_for(self, message: OrderMessage, sent: Order) -> Specimen:
         new = self._tube(message.sample_id.strip(), sent)
-        changes, namesakes = message.action == "change", self._register.namesakes(new)
-        known = self._register.matcher.match_order(new, namesakes, changes) if namesakes else None
+        changes, same_id_tubes = message.action == "change", self._register.under_sample_id(new)
+        known = self._register.matcher.match_order(new, same_id_tubes, changes) if same_id_tubes else None
         return known or structs.replace(new, order=None)
 
     def _left_behind(self, message: OrderMessage, sent: Order, earlier: list[str]) -> Specimen | None:
         """The tube that waits for this order under its number, for want of a barcode, or under one that is changed."""
         probes, matcher = (self._tube(id, sent) for id in earlier), self._register.matcher
-        matches = (matcher.match_number(new, self._register.namesakes(new), changes=False) for new in probes)
+        matches = (
+            matcher.match_number(new, self._register.under_sample_id(new), changes=False) for new in probes
+        )
         found = [tube for tube in matches if tube and _panels_meant(tube, sent)]
         # One order may be for several tubes.
         if len(found) != 1 or found[0].runs or found[0].report:
@@ -206,10 +208,10 @@ class _Filing:
     def _cancel(self, sent: Order, sample_ids: list[str]) -> bool:
         """Returns whether any of the tubes has the order."""
         probes, matcher = (self._tube(id, sent) for id in sample_ids), self._register.matcher
-        matches = (matcher.match_cancellation(new, self._register.namesakes(new)) for new in probes)
+        matches = (matcher.match_cancellation(new, self._register.under_sample_id(new)) for new in probes)
         found, tubes = False, [(tube, tube.order) for tube in matches if tube and tube.order]
         for tube, order in tubes:
-            # A number that comes round again means its latest order.
+            # If an order number has been reused, its latest order is meant.
             if any(
                 other.received_at - order.received_at >= (COUNTER_SECONDS if same_ids(other, order) else 0)
                 for _, other in tubes

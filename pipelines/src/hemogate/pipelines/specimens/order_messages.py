@@ -55,7 +55,7 @@ class OrderMessage(FromLis, kw_only=True):
 
     kind = "order"
 
-    # A word on an order's status is taken for the order, but does not undo its cancellation.
+    # A status update counts as an order, but does not undo a cancellation.
     action: Literal["new", "status", "change", "cancel"]
     sample_id: Identifier
     # The order's own number stands in for a barcode, so an earlier message may have named the tube.

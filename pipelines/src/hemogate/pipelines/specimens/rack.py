@@ -7,7 +7,7 @@ from typing import Protocol
 from hemogate.pipelines.specimens.record import Report, Specimen
 
 # The matcher sees this many of the records under a sample id: the nearest in time.
-MAX_NAMESAKES = 200
+MAX_UNDER_ONE_ID = 200
 _PER_READ = 500
 
 
@@ -57,7 +57,7 @@ class Rack:
         """Whether `expect` found no record under it, and the batch has made none since."""
         return not self._stored.get(sample_id, True) and sample_id not in self._by_sample
 
-    def namesakes(self, sample_id: str, times: Iterable[float], seconds: float) -> list[Specimen]:
+    def under_sample_id(self, sample_id: str, times: Iterable[float], seconds: float) -> list[Specimen]:
         """The records under a sample id within `seconds` of any of the times, in the order of their ids."""
         storage = self._storage if self._stored.get(sample_id, True) else None
         if storage is None and sample_id not in self._by_sample:
@@ -70,7 +70,7 @@ class Rack:
             return []
         found: dict[str, Specimen] = {}
         for at in set(times):
-            ids = storage.near(sample_id, at, seconds, MAX_NAMESAKES) if storage else []
+            ids = storage.near(sample_id, at, seconds, MAX_UNDER_ONE_ID) if storage else []
             self._load(ids)
             near = [
                 record
@@ -79,7 +79,7 @@ class Rack:
                 if record.sample_id == sample_id and abs(record.at - at) <= seconds
             ]
             near.sort(key=lambda record: (abs(record.at - at), record.id))
-            found |= {record.id: record for record in near[:MAX_NAMESAKES]}
+            found |= {record.id: record for record in near[:MAX_UNDER_ONE_ID]}
         return [found[id] for id in sorted(found)]
 
     def of_patient(self, patient_id: str) -> list[Specimen]:

@@ -18,7 +18,7 @@ Ranges = dict[str, Range]
 # Tests that no rule judges: each one's value and unit, as they were sent.
 Extras = dict[str, tuple[float | str | None, str]]
 
-# `waiting` is no tube yet: a label that came before its run.
+# `waiting` is the status of a label that came before its run.
 Status = Literal["waiting", "ordered", "review", "hold", "final", "corrected", "cancelled"]
 Queue = Literal["critical", "hold", "review", "verify", "overdue", "pathologist"]
 ReportStatus = Literal["preliminary", "final", "corrected", "cancelled"]
@@ -152,9 +152,9 @@ class Run(Struct, array_like=True, gc=False):
     replaced: bool = False
     # The revision of the tube that it made.
     revision: int = 0
-    # Only a counter says that it is this tube's.
+    # It was matched to this tube by a daily sample number alone.
     by_counter: bool = False
-    # Whose it was said to be. A tube's only run has None, since the tube says so.
+    # The patient that the run named. It is None for a tube's only run, whose patient is the tube's.
     person: Person | None = None
     # When values turned critical that were not so on arrival, by their flags' codes.
     critical_since: dict[str, float] | None = None
@@ -204,7 +204,7 @@ class Event(Struct, omit_defaults=True, gc=False):
     kind: EventKind
     author: str
     at: float
-    # The runs that it answers for, and the revision of the tube that it made.
+    # The runs that it covers, and the revision of the tube that it made.
     runs: list[str] = []
     revision: int = 0
     # The program that passed it on.

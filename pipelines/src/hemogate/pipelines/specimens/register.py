@@ -35,9 +35,9 @@ class Placed(NamedTuple):
 
     specimen: Specimen
     run: Run
-    namesakes: Sequence[Specimen]
+    same_id_tubes: Sequence[Specimen]
     # It says something of the patient that the tube's earlier runs were judged without.
-    has_news: bool = False
+    adds_particulars: bool = False
 
 
 def specimen_id(item: Input[Message]) -> str:
@@ -72,11 +72,11 @@ class Register:
             self._state.load(patients.MERGES, named)
             self._state.load(patients.STAYS, named)
 
-    def namesakes(self, tube: Specimen) -> list[Specimen]:
+    def under_sample_id(self, tube: Specimen) -> list[Specimen]:
         """The other records that the matcher must see for a tube."""
         if self.rack.is_unused(tube.sample_id) or is_unread(tube.sample_id):
             return []
-        found = self.rack.namesakes(
+        found = self.rack.under_sample_id(
             tube.sample_id, (tube.at, tube.touched_at), self.matcher.reach(tube.sample_id)
         )
         return [other for other in found if other.id != tube.id] if found else found
@@ -97,26 +97,26 @@ class Register:
         sample, now = item.message, item.received_at
         new, run = self._opened_by(item, birth_date, sex, age_years)
         new.training, new.ward = training, ward
-        namesakes = self.namesakes(new)
-        match = self.matcher.match_run(new, run, namesakes)
+        same_id_tubes = self.under_sample_id(new)
+        match = self.matcher.match_run(new, run, same_id_tubes)
         specimen, holds = match.specimen or new, [match.hold] if match.hold else []
         if training:
             holds = [_TRAINING]
         elif new.patient_id and not new.isolated:
-            # An age without its date tells nobody apart.
+            # An age with no date of measurement cannot be compared with the patient's record.
             dated = new if sample.measured_at else structs.replace(new, age_years=None)
             if isinstance(known := patients.recognise(self._state, dated), Flag):
                 holds.append(known)
             else:
                 new.patient_key = known
-        has_news = False
+        adds_particulars = False
         if specimen is not new and not specimen.runs:
             lifecycle.take_first_run(specimen, new, in_doubt=match.hold is not None)
         elif specimen is not new:
             run.by_counter = self.matcher.is_counter(new.sample_id) and not same_patient(new, specimen)
             judged_as = specimen.person
             lifecycle.take_patient(specimen, person := new.person)
-            run.person, has_news = person, specimen.person != judged_as and not holds
+            run.person, adds_particulars = person, specimen.person != judged_as and not holds
         if collected_at is not None and specimen.collected_at is None:
             specimen.collected_at = collected_at.replace(
                 tzinfo=collected_at.tzinfo or self.rack.zone
@@ -125,12 +125,12 @@ class Register:
             for flag in holds:
                 lifecycle.hold_identity(specimen, flag)
             # Either tube may be the mislabelled one. One that is already final keeps its report.
-            for rival in match.rivals:
-                if match.hold and rival.queue is not None and not rival.identity:
-                    lifecycle.hold_identity(rival, match.hold)
-                    lifecycle.settle(rival, now)
-                    self.rack.put(rival)
-        return Placed(specimen, run, namesakes, has_news)
+            for other in match.conflicting:
+                if match.hold and other.queue is not None and not other.identity:
+                    lifecycle.hold_identity(other, match.hold)
+                    lifecycle.settle(other, now)
+                    self.rack.put(other)
+        return Placed(specimen, run, same_id_tubes, adds_particulars)
 
     def _opened_by(
         self, item: Input[Sample], birth_date: date | None, sex: str | None, age_years: float | None
@@ -156,7 +156,7 @@ class Register:
     ) -> Order | None:
         """The order of the tube that a run will join, if nothing puts that in doubt. It changes nothing."""
         new, run = self._opened_by(item, birth_date, sex, age_years)
-        tube, hold, _ = self.matcher.match_run(new, run, self.namesakes(new))
+        tube, hold, _ = self.matcher.match_run(new, run, self.under_sample_id(new))
         if tube is None or hold or tube.identity or not fits_order(new, tube.order):
             return None
         return tube.order
@@ -165,14 +165,18 @@ class Register:
         """The tube that a run would join, if it were made now and named no patient."""
         new = Specimen("", BLOOD_COUNT, sample_id, now, now, simulated)
         run = Run("", device, sample_id, now, now, datetime.fromtimestamp(now, UTC), _UNASSESSED)
-        tube, hold, _ = self.matcher.match_run(new, run, self.namesakes(new))
+        tube, hold, _ = self.matcher.match_run(new, run, self.under_sample_id(new))
         return None if hold else tube
 
     def add_run(self, placed: Placed, assessment: Assessment) -> list[Report]:
         """Returns the reports that change what the tube had reported before this run."""
-        specimen, run, namesakes, _ = placed
+        specimen, run, same_id_tubes, _ = placed
         run.assessment, is_first = assessment, not specimen.runs
-        labels = self._claim_labels(specimen, [*specimen.runs, run], namesakes) if namesakes else ()
+        labels = (
+            self._collect_early_labels(specimen, [*specimen.runs, run], same_id_tubes)
+            if same_id_tubes
+            else ()
+        )
         sent = lifecycle.add_run(specimen, run, run.received_at, self._settings, labels)
         self.keep(specimen, run.id, sent)
         return [] if is_first else sent
@@ -189,8 +193,8 @@ class Register:
             self._follow_merges(new)
         label.patient_id = new.patient_id
         by_time = label.read_at is not None and not label.result_id
-        namesakes = self.rack.namesakes(new.sample_id, (at, now), REACH_SECONDS if by_time else inf)
-        specimen = self.matcher.match_label(new, label, namesakes, self._lead)
+        same_id_tubes = self.rack.under_sample_id(new.sample_id, (at, now), REACH_SECONDS if by_time else inf)
+        specimen = self.matcher.match_label(new, label, same_id_tubes, self._lead)
         if revision is not None:
             if specimen is None:
                 raise StaleRevision("this result is no longer under that sample id")
@@ -199,27 +203,27 @@ class Register:
         self.keep(specimen or new, item.id)
         return specimen
 
-    def take_waiting_labels(self, specimen: Specimen, namesakes: Sequence[Specimen], now: float) -> None:
-        for label in self._claim_labels(specimen, specimen.runs, namesakes):
+    def take_waiting_labels(self, specimen: Specimen, same_id_tubes: Sequence[Specimen], now: float) -> None:
+        for label in self._collect_early_labels(specimen, specimen.runs, same_id_tubes):
             lifecycle.add_label(specimen, label, now)
 
-    def _claim_labels(
-        self, specimen: Specimen, runs: list[Run], namesakes: Sequence[Specimen]
+    def _collect_early_labels(
+        self, specimen: Specimen, runs: list[Run], same_id_tubes: Sequence[Specimen]
     ) -> list[Event]:
         """The labels that came first, and that fit the tube with these runs better than any other."""
-        others = [other for other in namesakes if other is not specimen]
+        others = [other for other in same_id_tubes if other is not specimen]
         waiting = [other for other in others if other.status == "waiting"]
         tube = structs.replace(specimen, runs=runs)
-        claimed: list[Event] = []
+        collected: list[Event] = []
         for early in sorted(waiting, key=lambda other: other.touched_at):
             (label,) = early.events
             with suppress(UnusableInput):
-                has_room = len(specimen.events) + len(claimed) < lifecycle.MAX_EVENTS
+                has_room = len(specimen.events) + len(collected) < lifecycle.MAX_EVENTS
                 if has_room and self.matcher.match_label(early, label, [tube, *others], self._lead) is tube:
-                    claimed.append(label)
+                    collected.append(label)
                     self.rack.move_inputs(early, specimen)
                     self.rack.remove(early)
-        return claimed
+        return collected
 
     def keep(self, specimen: Specimen, input_id: str, sent: Sequence[Report] = ()) -> None:
         self.rack.put(specimen)

@@ -81,7 +81,7 @@ def replaces(run: Run, earlier: Run, settings: SpecimenSettings) -> bool:
 
 
 def was_called(specimen: Specimen, flag: Flag, settings: SpecimenSettings) -> bool:
-    """Whether it needs no call: this tube had one about the same value, or an earlier tube's answers for it."""
+    """Whether it needs no call: this tube had one about the same value, or an earlier tube's call covers it."""
     if flag.called_before:
         return True
     excused = {each.code: each.value for run in specimen.runs for each in run.criticals if each.called_before}
@@ -155,7 +155,7 @@ def _against_report(
     specimen: Specimen, report: Report, values: Values, settings: SpecimenSettings
 ) -> Iterator[Flag]:
     if report.slide and (reported := specimen.run(report.run)):
-        # The analyzer's number that a manual count replaced says nothing new when it comes again.
+        # A rerun that repeats a number which a manual count replaced is no disagreement.
         replaced = differential.replacing(report.slide, values)
         known = {name: reported.assessment.values.get(name) for name in replaced} | {
             "wbc": report.uncorrected_wbc

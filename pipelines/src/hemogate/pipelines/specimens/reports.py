@@ -187,7 +187,7 @@ def automatic(specimen: Specimen, run: Run, now: float) -> Report | None:
 
 
 def taken_back(specimen: Specimen, status: ReportStatus, entry: Event) -> Report | None:
-    """A cancellation, or a correction that leaves no value standing. None if the LIS has nothing to lose."""
+    """A cancellation, or a correction that leaves no value standing. None if the LIS needs no notice."""
     last = specimen.report
     if (last and last.status == "cancelled") or (last is None and not _is_awaited(specimen, entry)):
         return None

@@ -93,7 +93,7 @@ def has_fault(run: Run) -> bool:
 def sources_for(specimen: Specimen, picked: Run, settings: SpecimenSettings) -> Sources:
     """The picked run's tests, then those that were signed before, and then those of runs that agree.
 
-    A run that a person has passed over lends nothing.
+    No value is taken from a run that a person has decided against.
     """
     before, own = signed_sources(specimen), picked.assessment.values
     is_partial = picked is not specimen.runs[0] and any(name not in own for name in _WHOLE_COUNT)
@@ -159,7 +159,7 @@ def signed(
     """`entry` names the picked run, and is not yet in the trail."""
     report = reports.draft(specimen, run, "corrected" if specimen.had_final else "final", entry.id, entry.at)
     last = specimen.report if specimen.report and not specimen.report.retracts else None
-    # A test that the LIS has heard of must be answered for, if only as having no result.
+    # Every test of the last report stays in this one, with no result if it has none.
     measured = dict.fromkeys([*(last.values if last else ()), *run.assessment.values]) | values_of(sources)
     wbc_run = sources.get("wbc", run)
     if entry.slide and entry.slide.wbc_already_corrected is not None:

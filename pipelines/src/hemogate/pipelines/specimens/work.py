@@ -51,7 +51,7 @@ def awaits_call(specimen: Specimen) -> bool:
 
 
 def undecided(specimen: Specimen) -> list[Run]:
-    """The runs that wait for a person. Where nothing is reported, a note or a serum value is enough."""
+    """The runs that wait for a person. A note or a serum value settles a skin reading or a chemistry panel."""
     done = answered_by(specimen, *DECISIONS)
     if not specimen.reported:
         done |= answered_by(specimen, "resolve", "bilirubin")
@@ -59,7 +59,7 @@ def undecided(specimen: Specimen) -> list[Run]:
 
 
 def reason_of(flag: Flag) -> str:
-    """Tells one reason for a review from another. One alarm says nothing of an alarm in other words."""
+    """A key for the flag's reason for review. Alarms with different texts are different reasons."""
     return flag.code if flag.analyte or flag.value is not None else f"{flag.code}: {flag.message}"
 
 
