@@ -51,7 +51,8 @@ def test_a_clock_that_is_set_right_neither_deletes_fresh_counts_nor_keeps_them_f
             wait_for_sweeps()
             assert kept() == (2, 1)
         set_clock(2.7 * DAY)
-        wait_until(lambda: kept() == (0, 0))
+        # The open review stays.
+        wait_until(lambda: kept() == (1, 0))
 
 
 def test_frames_expire_behind_a_count_that_waits_for_the_lis(broker, start_gateway):
