@@ -11,6 +11,7 @@ from hemogate.gateway.store.rows import LISTED, as_list
 from hemogate.gateway.store.settings import FRAME_DAYS, RetentionSettings
 from hemogate.pipelines.catalogue import LABEL_KINDS
 from hemogate.pipelines.specimens.identity import DAY
+from hemogate.pipelines.specimens.record import QUEUES
 
 STEP_ROWS = 200
 # Treatment ids recur, so a reference only keeps the treatment's messages that arrived this near to it.
@@ -27,9 +28,10 @@ _DROPPABLE = f"""
         AND specimen IS NULL AND outcome = 'accepted' AND abs(received_at - old.received_at) < {_REFERENCE_REACH}
     ))"""
 # A tube that waits for a person, for the broker or for the LIS is kept, however old it is.
+# An order that was never run has no result to lose, so it expires.
 _DONE_WITH = f"""
     SELECT id, kind, touched_at FROM specimens WHERE id IN (SELECT value FROM json_each(:tubes))
-    AND NOT labelled AND queue IS NULL AND referred_at IS NULL
+    AND NOT labelled AND (queue IS NULL OR queue = {QUEUES.index("overdue")}) AND referred_at IS NULL
     AND NOT EXISTS (
         SELECT 1 FROM inputs JOIN results ON input = inputs.seq WHERE specimen = specimens.id AND {_UNSENT})
     AND NOT EXISTS (
