@@ -1,4 +1,5 @@
 import json
+import socket
 
 import paho.mqtt.client as paho
 from hypothesis import given
@@ -8,6 +9,7 @@ from paho.mqtt.properties import Properties
 
 from hemogate.gateway.mqtt import packets
 from tests.support.client import Client
+from tests.support.processes import Gateway
 from tests.support.site import cbc
 
 SIZES = st.sampled_from([0, 1, 115, 127, 128, 16_370, 16_384, 70_000])
@@ -26,6 +28,18 @@ def test_publications_survive_any_cutting_of_the_stream(messages, step, version_
         buffer += stream[start : start + step]
         read += [packets.read_publish(*packet, version_5) for packet in packets.take_packets(buffer)]
     assert (read, buffer) == (sent, b"")
+
+
+def test_a_broker_that_refuses_mqtt_5_is_tried_with_3_1_1(tmp_path):
+    unacceptable_protocol_version, levels = b"\x20\x02\x00\x01", []
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(120)
+        with Gateway(f"mqtt://127.0.0.1:{server.getsockname()[1]}", tmp_path / "data", wait=False):
+            for _ in range(2):
+                with server.accept()[0] as connection:
+                    levels.append(connection.recv(4096).partition(b"MQTT")[2][0])
+                    connection.sendall(unacceptable_protocol_version)
+    assert levels == [5, 4]
 
 
 def test_a_device_may_use_properties_and_any_qos(broker, start_gateway):
