@@ -114,7 +114,8 @@ async def rows(folder):
 
     for devices in (1, MAX_LABELLED_DEVICES):
         for number in range(1, devices):
-            count_commit(engine.commit(read(counts(0, 220, device=f"d{number}")), time.time()))
+            first = 2 * COUNT + 220 * number
+            count_commit(engine.commit(read(counts(first, first + 220, device=f"d{number}")), time.time()))
         start = time.process_time()
         prometheus.generate_latest(metrics.registry)
         found.append(
