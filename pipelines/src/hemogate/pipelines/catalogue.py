@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def build_pipelines(
     settings: PipelineSettings, *, automatic_release: bool = True, counts: "CbcPipeline | None" = None
 ) -> list[Pipeline]:
-    """A rehearsal brings its own pipeline of `counts`."""
+    """`validate` brings its own pipeline of `counts`."""
     # Imported here so that reading the settings loads no compiler.
     from hemogate.pipelines.cbc.pipeline import CbcPipeline
     from hemogate.pipelines.hct.pipeline import HctPipeline

@@ -174,7 +174,7 @@ def decide(
             raise UnusableInput(f"no labels of the model {name!r} wait for a decision")
         count = disputed_labels.count(db, name, found.dispute)
     act(settings, f"labels-{labels}", by, model=name, dispute=found.number, reason=reason)
-    effect = "They are left out" if labels is Labels.wrong else "They teach from the next refit on"
+    effect = "They are left out" if labels is Labels.wrong else "They are used from the next refit on"
     print(printable(f"{found.dispute.finding} {effect}: {count:,} by now."), file=sys.stderr)
 
 

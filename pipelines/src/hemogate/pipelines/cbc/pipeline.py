@@ -52,7 +52,7 @@ class CbcPipeline(SpecimenPipeline):
     def __init__(
         self, settings: PipelineSettings, *, automatic_release: bool = True, judge: Judge | None = None
     ) -> None:
-        # A rehearsal sets it before each batch.
+        # `validate` sets it before each batch.
         self.hindsight: Hindsight | None = None
         self._automatic_release = automatic_release
         self._settings, self._specimens = settings.cbc, settings.specimens

@@ -90,8 +90,8 @@ def contradiction(known: Particulars, sent: Particulars) -> str | None:
 
 
 def same_ids(one: Specimen | Order, other: Specimen | Order) -> bool:
-    authorities = {one.patient_authority, other.patient_authority} - {None}
-    return one.patient_id == other.patient_id and len(authorities) < 2
+    first, second = one.patient_authority, other.patient_authority
+    return one.patient_id == other.patient_id and (first is None or second is None or first == second)
 
 
 def same_patient(one: Specimen, other: Specimen) -> bool | None:

@@ -121,13 +121,15 @@ def answered(order: Order | None, names: Collection[str]) -> set[tuple[str, str]
 
 def lacking(order: Order | None, names: Collection[str]) -> list[str]:
     """The tests that are not among `names`, of the panels that they answer in part."""
-    run = {_TEST_OF.get(name) for name in names}
+    run = set(map(_TEST_OF.get, names))
     begun = (panel for panel in (standing(order) if order else ()) if not run.isdisjoint(panel.tests))
     return list(dict.fromkeys(test for panel in begun for test in panel.tests if test not in run))
 
 
 def awaited(specimen: Specimen) -> list[str]:
     """The tests that the LIS or a person has asked for, and that have no result."""
+    if not (specimen.order or specimen.events):
+        return []
     ordered = [test for panel in standing(specimen.order) for test in panel.tests] if specimen.order else []
     added = [(test, event.revision) for event in specimen.standing("add-tests") for test in event.tests]
     return _without_result(specimen, [*((test, 0) for test in ordered), *added])

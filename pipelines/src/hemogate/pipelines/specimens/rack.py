@@ -85,7 +85,8 @@ class Rack:
     def of_patient(self, patient_id: str) -> list[Specimen]:
         """Under any authority, oldest first."""
         self._load(ids := self._storage.of_patient(patient_id) if self._storage else [])
-        found = filter(None, (self.changed.get(id, self._loaded.get(id)) for id in {*ids, *self.changed}))
+        stored = (self._loaded.get(id) for id in ids if id not in self.changed)
+        found = filter(None, (*stored, *self.changed.values()))
         own = (tube for tube in found if tube.patient_id == patient_id and tube.status != "waiting")
         return sorted(own, key=lambda tube: (tube.at, tube.id))
 

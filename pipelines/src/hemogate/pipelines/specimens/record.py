@@ -7,7 +7,7 @@ from datetime import date, datetime
 from operator import attrgetter
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from hemogate.pipelines.flags import Decision, Flag
 
@@ -382,8 +382,10 @@ class Specimen(Struct, array_like=True, gc=False):
 
     @person.setter
     def person(self, person: Person) -> None:
-        for name in Person.__struct_fields__:
-            setattr(self, name, getattr(person, name))
+        (
+            self.patient_id, self.patient_authority, self.patient_key, self.birth_date, self.sex, self.age_years,
+            self.ward,
+        ) = structs.astuple(person)  # fmt: skip
 
     @property
     def labelled(self) -> bool:

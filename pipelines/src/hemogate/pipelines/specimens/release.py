@@ -57,13 +57,13 @@ def decide(specimen: Specimen, run: Run, labels: Sequence[Event], settings: Spec
 
 def _incomplete(specimen: Specimen, run: Run) -> Flag | None:
     """A final would close the panel in the LIS."""
-    names = {name for each in (*usable(specimen), run) for name in each.assessment.values}
-    labels = ", ".join(panels.TESTS[test].lower() for test in panels.lacking(specimen.order, names))
-    return (
-        Flag(panels.INCOMPLETE, f"Ordered in the same panel, and not run: {labels}", "review")
-        if labels
-        else None
-    )
+    names = set(run.assessment.values)
+    for earlier in usable(specimen):
+        names.update(earlier.assessment.values)
+    if not (lacking := panels.lacking(specimen.order, names)):
+        return None
+    labels = ", ".join(panels.TESTS[test].lower() for test in lacking)
+    return Flag(panels.INCOMPLETE, f"Ordered in the same panel, and not run: {labels}", "review")
 
 
 def replaces(run: Run, earlier: Run, settings: SpecimenSettings) -> bool:
@@ -104,6 +104,8 @@ def disagreements(first: Values, second: Values, settings: SpecimenSettings) -> 
 
 def usable(specimen: Specimen) -> list[Run]:
     """The runs that a report may draw on."""
+    if not specimen.runs:
+        return []
     cancelled = work.answered_by(specimen, "cancel")
     return [run for run in specimen.runs if not run.replaced and run.id not in cancelled]
 
