@@ -162,3 +162,17 @@ def test_a_patient_on_two_lines_is_pointed_out_on_both(bench):
         page = words(bench.web.post("/treatment/start", data=form))
     assert "This patient is also in treatment on east" in page
     assert words(bench.web.get("/dialysis")).count("Twice: P-twice") == 2
+
+
+def test_a_baseline_from_mid_treatment_is_named_on_the_card_the_page_and_the_record(bench):
+    latest, address = bench.treatment(line=11)
+    (record,) = bench.web.get("/api/treatments", params={"treatment_id": latest["treatment_id"]}).json()
+    assert (record["start_missed"], record["baseline_at"]) == (True, latest["baseline_at"])
+    since = f"{datetime.fromisoformat(latest['baseline_at']).astimezone(BERLIN):%H:%M}"
+    station = words(bench.web.get("/dialysis"))
+    assert f"Vol. since {since}" in station and "start missed" in station
+    for page in (address, f"/treatment/print?record={record['id']}"):
+        text = words(bench.web.get(page))
+        assert f"Start missed. Blood volume counts from {since}." in text
+        assert f"Lowest volume since {since}" in text
+    assert "Start missed" in words(bench.web.get("/treatments"))

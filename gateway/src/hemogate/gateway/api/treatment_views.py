@@ -80,6 +80,10 @@ class TreatmentRecord(BaseModel):
     hct_start: float | None = Field(description="The curve's first Hct in percent, with `hct_steps` added.")
     hct_end: float | None = Field(description="The curve's last Hct. It is not a live reading.")
     rbv_min: float | None = Field(description="The curve's lowest blood volume, in percent of the baseline.")
+    baseline_at: datetime | None = Field(description="When blood volume was set to 100%.")
+    start_missed: bool = Field(
+        description="The baseline may be from mid-treatment, so blood volume leaves out any earlier fall."
+    )
     profile: Literal["A", "B", "C"] | None = Field(description="Of the last 20 minutes.")
     alarm_seconds: float = Field(description="For how long any alarm was on.")
     curve: list[CurvePoint] = Field(
@@ -163,6 +167,8 @@ def view(db: sqlite3.Connection, treatment: Treatment, now: float) -> TreatmentR
         hct_start=record.first.hct if record.first else None,
         hct_end=record.last.hct if record.last else None,
         rbv_min=record.rbv_min,
+        baseline_at=treatment.baseline_at,
+        start_missed=treatment.start_missed,
         profile=treatment.profile,
         alarm_seconds=round(record.seconds_in_alarm(now), 1),
         curve=[

@@ -176,6 +176,7 @@ class Lifecycle:
     def carry_over(self, moved: Treatment) -> None:
         """The patient has come from another line, under the same id."""
         self._author = moved.limits_by
+        self.treatment.start_missed |= moved.had_blood
         if moved.patient_id:
             self.treatment.patient_id = moved.patient_id
         self.set_limits(moved.limits)

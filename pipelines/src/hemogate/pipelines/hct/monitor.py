@@ -88,6 +88,8 @@ class Monitor:
             reading = _FROZEN
         elif blood is not None and volume.is_spike(treatment, reading):
             reading = _SPIKE
+        elif reading.quality == "no_blood" and not treatment.had_blood:
+            treatment.primed_elapsed = treatment.elapsed
         treatment.rbv, level = None, 0.0
         if reading.quality == "ok":
             level = self._measure(treatment, item, frame, reading, offset.points if offset else 0.0)
@@ -126,6 +128,7 @@ class Monitor:
         if treatment.baseline is None:
             treatment.had_blood, treatment.baseline = True, volume.settle(treatment, reading.hct)
             if treatment.baseline is not None:
+                treatment.start_missed |= volume.misses_start(treatment)
                 treatment.baseline_at, treatment.next_point = datetime.fromtimestamp(item.at, UTC), 0.0
                 keep(self._state, ANCHORS, treatment, Anchor(frame, treatment.baseline - reading.hct))
         treatment.rbv = volume.relative(treatment, level, offset)

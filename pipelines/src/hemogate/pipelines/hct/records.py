@@ -211,6 +211,9 @@ class Treatment(Struct, kw_only=True, array_like=True):
     behind: bool = False
     # The length of its recent outages. It falls by a second for every two seconds of frames.
     missed_seconds: float = 0.0
+    # `elapsed` of the latest frame of saline before any blood, and whether the baseline may be from mid-treatment.
+    primed_elapsed: float | None = None
+    start_missed: bool = False
 
     @property
     def key(self) -> str:

@@ -16,6 +16,8 @@ _STEP_SHARE = 0.7
 _SPIKE_MARGIN_FACTOR, _STEADY_FRAMES = 1.1, 3
 _MAX_SPIKE_FRAMES, _MAX_SPIKE_SECONDS = 2, 10
 _BLOCK_SECONDS, _STEADY_SHARE, _MAX_SETTLING_SECONDS = 30, 0.003, 300
+# A baseline is the start's only this soon after the priming saline. So is a first frame after a `start`.
+_START_SECONDS = 900
 _SLOPE_SECONDS, _FALL_SECONDS, _FALL_POINTS = 1200, 300, 5
 # A point waits this long for a frame that agrees with the one before it.
 _POINT_WAIT_SECONDS = 20
@@ -75,6 +77,15 @@ def settle(treatment: Treatment, hct: float) -> float | None:
         del medians[:-1]
     settling.block = [*settling.block[-99:], hct]
     return None
+
+
+def misses_start(treatment: Treatment) -> bool:
+    """Whether fluid may have been removed before a baseline that is taken now."""
+    if treatment.baseline_at is not None or treatment.primed_elapsed is None:
+        return True
+    # A sensor that is not yet on its line sees air, which looks like saline.
+    unwatched = treatment.started_at - (treatment.announced_at or treatment.started_at)
+    return max(unwatched, treatment.elapsed - treatment.primed_elapsed) > _START_SECONDS
 
 
 def relative(treatment: Treatment, hct: float, offset: float) -> float | None:
