@@ -144,3 +144,10 @@ def test_a_folder_is_replayed(files, broker):
         hemogate("replay", folder, "--broker", broker.url)
         (published,) = client.wait_for(1, "spectrum")
     assert (published["treatment_id"], published["absorbance"]) == ("a.txt", ABSORBANCE)
+
+
+@pytest.mark.parametrize("above", ["", OCEAN, "nm\tAbsorbance\n"], ids=["bare", "ocean", "named"])
+@pytest.mark.parametrize("values", [[20000, 21000, 19000, 18000], [0, 1, 20000, 2], [10, 1, 10, 100]])
+def test_counts_and_percent_are_not_taken_for_absorbance(files, above, values):
+    with pytest.raises(UnusableInput, match=f"reach {max(values)}, .* raw counts or percent"):
+        files.messages(above + rows("\t", values))

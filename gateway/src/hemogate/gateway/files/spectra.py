@@ -24,6 +24,8 @@ from hemogate.pipelines.numerics import Floats
 SPECTROMETER = re.compile(r"(?i)wave|\bnm\b|_nm|spectr|lambda|λ|longueur|wellenl|波长")
 # Ocean Optics writes "Date: Sat Mar 14 08:15:00 CET 2026". Few of its names for zones are unambiguous.
 _DATE = re.compile(r"Date: *(\w{3} \w{3} \d\d [\d:]{8}) (?:(GMT|UTC)|\S+) (\d{4})")
+# One part of the light in ten billion, which is beyond any spectrometer.
+_HIGHEST_ABSORBANCE = 10
 
 
 def _is_band(cells: list[str]) -> bool:
@@ -86,15 +88,24 @@ def _absorbance(columns: list[tuple[str, Floats]]) -> Any:
         return [values for title, values in columns if re.search(pattern, title.lower())]
 
     if len(found := titled(r"\babs")) == 1:
-        return found[0]
+        return _as_it_stands(found[0])
     if len(found := titled("transm|reflect|%")) == 1:
         return -np.log10(found[0] / (100 if titled("%") or np.nanmedian(found[0]) > 1.5 else 1))
     if len(sample := titled("sample")) == len(reference := titled(r"\bref")) == 1:
         dark = next(iter(titled("dark")), 0)
         return np.log10((reference[0] - dark).clip(0)) - np.log10((sample[0] - dark).clip(0))
     if len(columns) == 1 and not titled("counts"):
-        return columns[0][1]
+        return _as_it_stands(columns[0][1])
     raise UnusableInput(
         "there is a row per wavelength, but no single column of absorbance, transmittance or reflectance, "
         "nor counts with their reference; save one spectrum a file"
     )
+
+
+def _as_it_stands(absorbance: Floats) -> Floats:
+    if (largest := np.abs(absorbance[np.isfinite(absorbance)]).max(initial=0)) > _HIGHEST_ABSORBANCE:
+        raise UnusableInput(
+            f"its values reach {largest:g}, and no absorbance is over {_HIGHEST_ABSORBANCE}. They may be raw "
+            "counts or percent; export the spectrum in absorbance mode"
+        )
+    return absorbance
