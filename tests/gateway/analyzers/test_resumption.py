@@ -1,6 +1,8 @@
 """An ASTM sender whose line fails, and that goes on in mid-sample."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -179,6 +181,40 @@ def test_a_restart_changes_no_outcome(tmp_path):
         (count["sample_id"], count["values"].get("hgb")) for (row,) in stored if (count := json.loads(row))
     ]
     assert counts == [("ANEW", 14.1), ("DONE", 4.6), ("OPEN", 4.6), ("ANEW", None)]
+
+
+@pytest.mark.parametrize("dated", [True, False], ids=["dated", "undated"])
+def test_a_critical_value_in_a_part_that_is_never_joined_is_raised_once(tmp_path, dated):
+    port, parts = free_port(), {name: astm(name, name, **LOW) for name in ("DONE", "ANEW", "ALONE")}
+    if not dated:
+        parts = {name: edited(lines, "20270102075500", "") for name, lines in parts.items()}
+
+    def restart(seconds_later):
+        gateway.stop()
+        with closing(sqlite3.connect(next(gateway.data_dir.glob("*.db")))) as db, db:
+            db.execute("UPDATE inputs SET received_at = received_at - ?", (seconds_later,))
+        gateway.start()
+
+    def criticals():
+        rows = gateway.query("SELECT payload FROM results WHERE kind = 'flags' ORDER BY seq")
+        return [answer for (row,) in rows if (answer := json.loads(row))["critical"]]
+
+    with Gateway("none", tmp_path, "--listen", f"astm://127.0.0.1:{port}/xn") as gateway:
+        with connect(port) as connection:
+            for lines in (*(part[:7] for part in parts.values()), astm("ANEW", "ANEW")):
+                send_astm(connection, lines)
+            send_astm(connection, parts["DONE"][:3] + REST)
+        assert [each["sample_id"] for each in criticals()] == ["DONE"]
+        restart(resumption.WAIT_SECONDS)
+        wait_until(lambda: len(criticals()) >= 3, what="the parts' own counts")
+        for answer in criticals()[1:]:
+            assert (answer["values"]["hgb"], answer["decision"]) == (4.6, "review")
+            assert any(resumption.REST_MISSING in flag["message"] for flag in answer["flags"])
+        restart(7200)
+        with connect(port) as connection:
+            send_astm(connection, parts["ALONE"][:3] + REST)
+        found = [(each["sample_id"], each["values"].get("plt")) for each in criticals()]
+    assert found == [("DONE", 250), ("ANEW", None), ("ALONE", None), ("ALONE", 250)]
 
 
 @pytest.mark.parametrize("state", ["listed", "under way", "killed"])

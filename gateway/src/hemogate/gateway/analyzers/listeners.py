@@ -191,6 +191,7 @@ class Listeners:
         ]
         self._astm = [translator for endpoint, translator in checked if endpoint.protocol == "astm"]
         self._recover = partial(unfinished.recover, folder, self._astm, intake, db)
+        self._intake = intake
         self._recovered = asyncio.Event()
 
     async def run(self) -> None:
@@ -199,6 +200,8 @@ class Listeners:
         async with asyncio.TaskGroup() as group:
             for port in self.ports:
                 group.create_task(port.run(), name=port.endpoint.device)
+            for translator in self._astm:
+                group.create_task(unfinished.store_unjoined(translator, self._intake), name="unjoined parts")
 
     def stop_accepting(self) -> None:
         """Take no more messages. Those under way are still stored and acknowledged."""

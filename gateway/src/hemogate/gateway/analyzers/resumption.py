@@ -2,7 +2,8 @@
 
 By LIS02's storage rule, a sender whose line fails does not repeat what it takes as stored. It sends the header,
 patient and order again, and goes on in mid-sample. Each part is listed as cut off, and kept here for a day. A count
-with the sample id of a part is joined to it if sender, patient and run agree, and is otherwise in doubt.
+with the sample id of a part is joined to it if sender, patient and run agree, and is otherwise in doubt. A part
+that stays alone becomes a count of its own, so that a critical value in it is called.
 """
 
 from collections import deque
@@ -16,6 +17,8 @@ from hemogate.gateway.analyzers.records import IN_ASTM_1238, Record, WireMessage
 from hemogate.gateway.analyzers.samples import Sample
 
 KEEP_SECONDS = 24 * 3600
+# How long a part waits for its rest before it becomes a count.
+WAIT_SECONDS = 120
 MAX_PARTS = 10_000
 # Past either of these, a part is known by its sample id alone.
 _MAX_BYTES = 32 * 1024 * 1024
@@ -23,6 +26,7 @@ _MAX_PARTS_OF_A_SAMPLE = 50
 
 JOINED_IN_DOUBT = "this count was put together from two transmissions, and rows may be missing"
 FIRST_PART_MISSING = "the first rows of this count did not arrive"
+REST_MISSING = "this count was cut off, and later rows and alarms may be missing"
 ANOTHER_PART = (
     "another transmission with this sample id was cut off; its rows are among the rejected messages"
 )
@@ -45,6 +49,8 @@ class _Part:
     complete: bool = False
     # Its sender has since begun the tube anew, with other values.
     replaced: bool = False
+    # A patient's part as a `cbc` payload, until its wait is over.
+    count: bytes | None = None
 
     @property
     def rows(self) -> set[_Key]:
@@ -115,6 +121,7 @@ class Resumptions:
         # Oldest first, each with the bytes that it is counted as.
         self._all: deque[tuple[_Part, int]] = deque()
         self._by_tube: dict[int, list[_Part]] = {}
+        self._waiting: deque[_Part] = deque(maxlen=MAX_PARTS)
         self._bytes = 0
         self._lock = Lock()
 
@@ -127,6 +134,10 @@ class Resumptions:
             others = self._by_tube.setdefault(part.tube, [])
             if self._bytes + _size(part) > _MAX_BYTES or len(others) >= _MAX_PARTS_OF_A_SAMPLE:
                 part = _Part(part.tube, now)
+            elif sample.is_patients_count:
+                sample.rows.alarms.insert(0, REST_MISSING)
+                part.count = sample.payload()
+                self._waiting.append(part)
             others.append(part)
             self._all.append((part, _size(part)))
             self._bytes += _size(part)
@@ -163,12 +174,28 @@ class Resumptions:
         header, *_, end = sample.orders[0].message.lines
         return b"\r".join([header, *(line for _, line in whole.lines.values()), end, b""]), doubt
 
+    def overdue(self, now: float) -> bytes | None:
+        """The count of the oldest part whose rest has not come in time. It is given until `mark_stored`."""
+        with self._lock:
+            # The clock may have been set back.
+            while self._waiting and abs(now - (part := self._waiting[0]).at) >= WAIT_SECONDS:
+                others = self._by_tube.get(part.tube, [])
+                if part.count and not any(each.complete and part.rows <= each.rows for each in others):
+                    return part.count
+                self._waiting.popleft().count = None
+        return None
+
+    def mark_stored(self, count: bytes) -> None:
+        with self._lock:
+            if self._waiting and self._waiting[0].count is count:
+                self._waiting.popleft().count = None
+
     def forget(self, is_erased: Callable[[bytes], object]) -> None:
         """Only a hash of an erased part's sample id stays, so that the rest of the sample is not autoverified."""
         with self._lock:
             for part, _ in self._all:
                 if is_erased(b"\r".join(line for _, line in part.lines.values())):
-                    part.sender_and_patient, part.measured_at, part.lines = (), None, {}
+                    part.sender_and_patient, part.measured_at, part.lines, part.count = (), None, {}, None
 
     def _expire(self, now: float) -> None:
         while self._all and (len(self._all) > MAX_PARTS or now - self._all[0][0].at >= KEEP_SECONDS):

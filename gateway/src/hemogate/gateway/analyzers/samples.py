@@ -59,6 +59,11 @@ class Sample:
     def is_blood(self) -> bool:
         return not (self._is(self._layout.other_fluid) or self._profile.words.other_fluid.search(self._named))
 
+    @property
+    def is_patients_count(self) -> bool:
+        has_values = bool(self.rows.values) and not self.is_cancelled
+        return has_values and self.is_blood and self._specimen() == "patient"
+
     def merge(self, other: "Sample") -> bool:
         """Add another panel of the same tube, and say whether it was one. A rerun, which repeats analytes, is not."""
         # In an ORU, the specimen's barcode may follow only one of its orders.

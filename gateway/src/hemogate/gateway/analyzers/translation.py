@@ -81,11 +81,11 @@ class Translator:
         try:
             message, profile = self._parse(b"\r".join(whole))
             samples = [each for each in _samples(message, profile) if only in (None, each.id)]
+            for sample in samples if message.protocol == "astm" else ():
+                self.resumptions.keep(sample, now)
         except Exception:
             # It is listed as cut off all the same, and must not keep the gateway from starting.
             return []
-        for sample in samples if message.protocol == "astm" else ():
-            self.resumptions.keep(sample, now)
         return [sample.id for sample in samples]
 
     def _parse(self, data: bytes) -> tuple[WireMessage, Profile]:

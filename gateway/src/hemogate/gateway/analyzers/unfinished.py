@@ -3,6 +3,7 @@
 The file is a connection's own, and is empty between messages. A commit for each frame would cost far more.
 """
 
+import asyncio
 import logging
 import os
 import sqlite3
@@ -23,6 +24,7 @@ from hemogate.gateway.store.rejections import cut_off_transmissions, transmissio
 log = logging.getLogger(__name__)
 
 FOLDER = "unfinished"
+_POLL_SECONDS = 1
 # Comment and manufacturer records. By LIS02's storage rule, a sender does not repeat them once the next record
 # is acknowledged, so the file is synced then.
 _COMMENT_RECORDS = (b"C", b"M")
@@ -109,3 +111,18 @@ async def recover(
                     heappush(later, row)
         for _, whole, received_at in sorted(later):
             translator.translate(Received(whole), received_at)
+
+
+async def store_unjoined(translator: Translator, intake: Intake) -> None:
+    """Store each part that stays alone as a count. After a restart it comes again, and is a duplicate."""
+    while True:
+        try:
+            while count := translator.resumptions.overdue(now := time.time()):
+                # Its bytes stay with the rejected message. With them, `recover` would take it for the rest.
+                await intake.store(Delivery(KIND, translator.device, count, now))
+                translator.resumptions.mark_stored(count)
+        except sqlite3.Error as error:
+            log.error(
+                "%s: a count that was cut off waits, since the store fails: %s", translator.device, error
+            )
+        await asyncio.sleep(_POLL_SECONDS)
