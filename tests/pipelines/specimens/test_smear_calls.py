@@ -235,6 +235,10 @@ def test_a_recount_replaces_the_count_and_a_later_smear_does_not(bench):
         ("Occasional blasts seen.", "blasts"), ("No clumps\nBlasts present", "blasts"),
         ("Blasts seen without Auer rods", "blasts"), ("Blasts seen and no parasites", "blasts"),
         ("Blasts not excluded", "blasts"), ("Non-falciparum malaria", "parasites"),
+        ("Blasts seen (no Auer rods)", "blasts"), ("Blasts 12% no Auer rods", "blasts"),
+        ("Clumps not seen - blasts 20%", "blasts"), ("No clumps and blasts present", "blasts"),
+        ("Malaria parasites seen.No clumps", "parasites"), ("No clumps\rBlasts", "blasts"),
+        ("Blasts not seen before", "blasts"), ("CD34 negative blasts", "blasts"),
     ],
 )  # fmt: skip
 def test_a_finding_in_a_smears_comment_waits_for_its_call(bench, comment, finding):
@@ -264,8 +268,15 @@ def test_a_finding_in_the_pathologists_answer_waits_for_its_call(bench, is_final
     assert untold(bench, count) == {"smear.parasites": None}
 
 
-def test_stock_comments_and_denials_need_no_call(bench):
+@pytest.mark.parametrize(
+    "denial",
+    [
+        "No blasts or parasites seen. Malaria screen negative.", "Malaria: no parasites seen", "Blasts - none seen",
+        "No blasts/parasites seen", "Parasites seen: none", "No abnormal cells (blasts) seen",
+    ],
+)  # fmt: skip
+def test_stock_comments_and_denials_need_no_call(bench, denial):
     count = bench.run(LOW_PLT)
     bench.act("differential", count, comments=DifferentialSettings().comments)
-    bench.act("verify", count, comment="No blasts or parasites seen. Malaria screen negative.")
+    bench.act("verify", count, comment=denial)
     assert bench.state_of(count) == ("final", None)

@@ -56,11 +56,16 @@ _NAMED_BY = {
     name: re.compile(rf"\b({_ALSO_CALLED.get(name, re.escape(label))})", re.IGNORECASE)
     for name, label in FINDINGS.items()
 }
-# "Non-falciparum malaria" and "blasts not excluded" deny nothing.
+# "Non-falciparum malaria", "blasts not excluded", "blasts not seen before" and "CD34 negative blasts" deny nothing.
 _DENIAL = re.compile(
-    r"\b(no|not(?! (be )?(exclud|rul))|non(?![- ]\w)|none|nil|neg|negative|absent|without)\b", re.IGNORECASE
+    r"\b(no|not(?!\s+((be\s+)?(exclud|rul)|previously|seen\s+(before|previously)))|non(?![- ]\w)|none|nil"
+    r"|neg(ative)?(?!\s+\w*blast)|absent|without)\b",
+    re.IGNORECASE,
 )
-_CLAUSE_END = re.compile(r"[,;\n]|[.!]\s|\b(?:but|with|and(?= no\b))\b|(?=\bwithout\b)", re.IGNORECASE)
+_CLAUSE_END = re.compile(r"[,;\r\n]|[.!]\s|\b(?:but|with|and(?= no\b))\b|(?=\bwithout\b)", re.IGNORECASE)
+# A denial may reach across these, as in "blasts - none", but not to a phrase that says what was seen.
+_PHRASE_END = re.compile(r"[()]|\s[-\N{EN DASH}/]\s|\.(?=[a-z])|\band\b|(?=\bno\s+\w)", re.IGNORECASE)
+_SEEN = re.compile(r"\b(seen|present|noted|found|identified|detected)\b|[1-9]0? ?%", re.IGNORECASE)
 
 CELLS = {
     "neut": CellClass("Segmented neutrophils", "769-0"),
@@ -161,9 +166,10 @@ def finding_of(code: str) -> str | None:
 
 
 def findings_named(texts: Sequence[str]) -> set[str]:
-    """Ticked findings, and those that typed text names in a clause that denies nothing."""
-    clauses = (clause for text in texts for clause in _CLAUSE_END.split(text))
-    stated = "; ".join(clause for clause in clauses if not _DENIAL.search(clause))
+    """Ticked findings, and those that typed text names in a clause that denies nothing, or says were seen."""
+    clauses = [clause for text in texts for clause in _CLAUSE_END.split(text)]
+    seen = [phrase for clause in clauses for phrase in _PHRASE_END.split(clause) if _SEEN.search(phrase)]
+    stated = "; ".join(words for words in (*clauses, *seen) if not _DENIAL.search(words))
     return {name for name, words in _NAMED_BY.items() if name in texts or words.search(stated)}
 
 
