@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from hemogate.pipelines.cbc.settings import CbcSettings
 from tests.support.bench import Bench, Refused, codes, with_hgb
-from tests.support.orders import Lab
+from tests.support.orders import Lab, adt
 from tests.support.site import NORMAL
 
 ONCOLOGY = {"critical": [{"ward": ["onc*", "BMT 2"], "low": {"plt": 10}}]}
@@ -301,3 +301,22 @@ def test_a_repeat_that_a_later_call_covers_stays_covered():
     repeat = bench.run(NORMAL | {"plt": 14}, 30)
     bench.act("withdraw", first, entry=bench.tube(first).events[-1].id, reason="A mistake")
     assert bench.tube(repeat).queue == "review"
+
+
+def test_a_repeat_stays_covered_when_its_patient_is_merged_until_the_call_is_withdrawn():
+    lab, patient = Lab(cbc=POLICY), {"patient_id": "P1", "patient_authority": "NORTH"}
+    first = lab.run(NORMAL | {"plt": 15}, sample_id="first", **patient)
+    call = lab.act("acknowledge", first, told="Dr Lee")
+    lab.act("verify", repeat := lab.run(NORMAL | {"plt": 14}, 6, **patient))
+    lab.lis(adt("A40", patient="P2", former="P1^^^NORTH^MR"))
+    assert (lab.tube(repeat).patient_id, lab.state_of(repeat)) == ("P2", ("final", None))
+    lab.act("withdraw", first, entry=call["id"], reason="A mistake")
+    assert lab.tube(repeat).queue == "critical"
+
+
+@pytest.mark.parametrize(("plt", "queue"), [(150, "critical"), (16, "review")])
+def test_a_call_stops_covering_its_repeats_if_the_called_value_is_not_reported_as_critical(plt, queue):
+    bench, first = called(POLICY)
+    repeat = bench.run(NORMAL | {"plt": 14}, 6)
+    bench.act("verify", first, values={"plt": plt}, reason="Recounted")
+    assert bench.tube(repeat).queue == queue

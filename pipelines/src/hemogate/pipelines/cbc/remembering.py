@@ -28,12 +28,12 @@ def remember(specimen: Specimen, state: State, reasons: Reasons, former_patient:
     if history is None and not (values or calls):
         return
     history = history or History()
-    history.set_values(specimen.id, specimen.at, values, _standing_criticals(specimen))
+    history.set_values(specimen.id, specimen.at, values, critical := _standing_criticals(specimen))
     history.add_review(specimen.id, specimen.at, reasons)
     if calls or history.calls:
         before = history.calls
         history.set_calls(specimen.id, calls)
-        requeue_uncovered(specimen, patient, before, history.calls, state)
+        requeue_uncovered(specimen, patient, before, history.calls, state, critical)
     if specimen.ever_labelled:
         smear = specimen.smear()
         history.set_smear(specimen.id, smear.abnormal if smear else None)
