@@ -83,3 +83,10 @@ def test_a_site_names_its_wards_of_mixed_ages_and_the_version_follows():
     usual, own = (run(9.5, bench, ward="7B") for bench in (Bench(), Bench(cbc={"mixed_age_wards": "7*"})))
     assert (usual["critical"], own["critical"]) == (False, True)
     assert usual["models"]["limits"] != own["models"]["limits"]
+
+
+def test_a_rerun_with_no_age_on_a_mixed_ward_is_not_reviewed_for_its_age_again():
+    bench = Bench()
+    bench.act("verify", first := bench.run(age_years=None, ward="Postnatal"))
+    rerun = bench.run(hours=0.1, age_years=None, ward="Postnatal")
+    assert "not understood" not in str(rerun["flags"]) and bench.state_of(first) == ("final", None)

@@ -22,9 +22,11 @@ def patient_of(specimen: Specimen, state: State, wards: AgeWards, age_is_unread:
         patient = (known if patient.age_years is None else patient)._replace(sex=patient.sex or known.sex)
     if patient.age_years is not None:
         return patient
+    if patient.ward and (patient := with_ward_age(patient, wards)).doubt:
+        return patient
     if age_is_unread or any(f.code == AGE_IN_DOUBT for run in specimen.runs for f in run.assessment.flags):
         return patient._replace(age_years=0, oldest_years=inf, doubt=_UNREAD)
-    return with_ward_age(patient, wards) if patient.ward else patient
+    return patient
 
 
 def _on_record(specimen: Specimen, state: State) -> Patient:
