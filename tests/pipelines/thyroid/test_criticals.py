@@ -211,7 +211,7 @@ def test_a_panel_takes_the_ward_from_the_lis_and_the_version_follows_the_wards()
         ({"tsh": 60, "ft4": 5}, "ft4", True), ({"tsh": 2, "ft4": 5}, "ft4", True), ({"ft4": 5}, "ft4", True),
         ({"tsh": 0.3, "ft4": 7.5}, "ft4", True), ({"tsh": 80, "ft4": 3}, "ft4", True),
         ({"tsh": 80, "t4": 25}, "t4", True), ({"tsh": 0.01, "t3": 12}, "t3", True),
-        ({"ft4": 3}, "ft4", False), ({"tsh": 6, "ft4": 2}, "ft4", False),
+        ({"tsh": 80, "ft4": "<5.15"}, "ft4", True), ({"ft4": 3}, "ft4", False), ({"tsh": 6, "ft4": 2}, "ft4", False),
     ],
 )  # fmt: skip
 def test_a_result_with_no_unit_that_the_tsh_does_not_support_gets_no_direction(values, name, is_critical):

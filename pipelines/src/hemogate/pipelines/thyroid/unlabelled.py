@@ -59,6 +59,8 @@ def hold_ambiguous(panel: Panel, ranges: Ranges | None, groups: Mapping[Group, L
 def _critical_side(reading: Measured, limits: tuple[float, float]) -> str | None:
     """A result off the assay's scale may lie beyond any limit on that side."""
     low, high = limits
-    if reading.value < low or (reading.bound == "<" and low > -inf):
+    if not low <= reading.value <= high:
+        return "low" if reading.value < low else "high"
+    if reading.bound == "<" and low > -inf:
         return "low"
-    return "high" if reading.value > high or (reading.bound == ">" and high < inf) else None
+    return "high" if reading.bound == ">" and high < inf else None
