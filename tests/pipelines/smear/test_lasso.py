@@ -170,3 +170,28 @@ def test_correlated_tail_cutoffs_are_found_on_real_counts(public_data):
         outcomes.append(cutoffs.recovery(table, truth, [(each.variable, each.value) for each in found]))
     found, false = np.mean(outcomes, axis=0)
     assert found >= 0.8 and false < 0.5
+
+
+def low_platelets():
+    random = np.random.default_rng(0)
+    counts = pd.DataFrame({"plt": random.integers(20, 400, 600)})
+    return counts, random.random(600) < np.where(counts.plt < 100, 0.8, 0.03)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    "words", [("abnormal", "normal"), ("Yes", "no"), ("+", "-"), ("blasts", "normal"), ("yes", "no")]
+)
+def test_labels_in_words_give_the_cutoffs_of_the_abnormal_smears(words):
+    counts, abnormal = low_platelets()
+    plain, worded = quick().fit(counts, abnormal), quick().fit(counts, np.where(abnormal, *words))
+    assert worded.cutoffs_ == plain.cutoffs_ and worded.cutoffs_[0].direction == "below"
+    assert (worded.predict(counts) == np.where(plain.predict(counts), *words)).all()
+    column = worded.classes_.tolist().index(words[0])
+    assert worded.predict_proba(counts)[:, column] == pytest.approx(plain.predict_proba(counts)[:, 1])
+
+
+def test_it_says_which_of_two_unknown_words_it_takes_as_abnormal():
+    counts, abnormal = low_platelets()
+    with pytest.warns(UserWarning, match="'sterile' is taken as abnormal"):
+        assert quick().fit(counts, np.where(abnormal, "growth", "sterile")).abnormal_class_ == "sterile"

@@ -1,5 +1,6 @@
 """`CutoffLasso`: which variables raise the odds of an abnormal smear, and from which value on."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -15,6 +16,7 @@ from hemogate.pipelines.numerics import Bools, Floats, Ints
 from hemogate.pipelines.smear import stability
 from hemogate.pipelines.smear.additive import StepModel
 from hemogate.pipelines.smear.grid import Steps, cutoffs_at, grid_levels
+from hemogate.pipelines.smear.label_words import LABEL_WORDS
 from hemogate.pipelines.smear.refinement import Fit, Refiner
 from hemogate.pipelines.smear.solver import largest_penalty
 
@@ -49,6 +51,17 @@ def _between(low: float, high: float) -> float:
     return next((value for value in rounded if abs(value - middle) < (high - low) / 4), low)
 
 
+def _abnormal_index(classes: Any) -> int:
+    """Which of two sorted classes is the abnormal one. Words count by their meaning, since "normal" sorts last."""
+    first, second = (LABEL_WORDS.get(str(each).strip().lower()) for each in classes)
+    if first == second and isinstance(classes[1], str) and not classes[1].isdigit():
+        warnings.warn(
+            f"{str(classes[1])!r} is taken as abnormal, since it sorts last: give y as True and False to choose",
+            stacklevel=3,
+        )
+    return 0 if first != second and (first == 1 or second == 0) else 1
+
+
 class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Class-weighted L1 logistic regression on steps 1[x > q], with stability selection.
 
@@ -73,6 +86,7 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes
     ----------
+    abnormal_class_ : the one of `classes_` whose odds the cutoffs raise.
     cutoffs_ : list of `Cutoff`, the strongest evidence first.
     models_, chosen_ : both predictors as a `StepModel`, and the name of the one in use.
     training_log_odds_ : its scores of the training rows, out of bag for "graded".
@@ -118,7 +132,9 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"Only binary classification is supported, and y has {len(self.classes_)} class(es)"
             )
-        y, missing = y.astype(float), np.isnan(X)
+        abnormal = _abnormal_index(self.classes_)
+        self.abnormal_class_ = self.classes_[abnormal]
+        y, missing = (y == abnormal).astype(float), np.isnan(X)
         medians = [
             np.quantile(x[~gap], 0.5, method="lower") if not gap.all() else 0
             for x, gap in zip(X.T, missing.T, strict=True)
@@ -173,9 +189,11 @@ class CutoffLasso(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Floats:
+        """The log odds of `classes_[1]`, as for any of scikit-learn's classifiers."""
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
-        return self.models_[self.chosen_].log_odds(X)
+        log_odds = self.models_[self.chosen_].log_odds(X)
+        return log_odds if self.abnormal_class_ == self.classes_[1] else -log_odds
 
     def predict_proba(self, X: Any) -> Floats:
         probability = expit(self.decision_function(X))

@@ -18,6 +18,7 @@ from hemogate.pipelines.messages import Input, UnusableInput
 from hemogate.pipelines.numerics import Floats
 from hemogate.pipelines.sex import IS_MALE, SEXES
 from hemogate.pipelines.smear.cases import Case, Cases
+from hemogate.pipelines.smear.label_words import LABEL_WORDS
 from hemogate.pipelines.smear.labels import review_codes
 from hemogate.pipelines.smear.model import ALARM_PREFIX
 from hemogate.pipelines.state import State
@@ -26,8 +27,6 @@ from hemogate.pipelines.study import StudyRequest, column_numbers, require_colum
 _TARGETS = ("abnormal", "smear_abnormal", "smear_positive", "smear")
 _WEIGHT = "audit_weight"
 _NOT_VARIABLES = {"sample_id", "patient_id", "measured_at", "reviewed_at", "simulated", _WEIGHT}
-_WORDS = dict.fromkeys(("true", "yes", "y", "abnormal", "positive", "pos", "+"), 1.0)
-_WORDS |= dict.fromkeys(("false", "no", "n", "normal", "negative", "neg"), 0.0)
 _SEX_WORDS = {word: IS_MALE[sex] for word, sex in SEXES.items()}
 
 
@@ -36,7 +35,7 @@ def _numbers(column: pd.Series) -> Floats:
     numbers = column_numbers(column)
     if not pd.api.types.is_numeric_dtype(column):
         words = column.astype(str).str.strip().str.lower()
-        numbers = numbers.fillna(words.map(_SEX_WORDS if column.name == "sex" else _WORDS).astype(float))
+        numbers = numbers.fillna(words.map(_SEX_WORDS if column.name == "sex" else LABEL_WORDS).astype(float))
     values: Floats = numbers.to_numpy(float, copy=True)
     values[~np.isfinite(values)] = np.nan
     return values
