@@ -92,6 +92,7 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(table, change, cau
         study(StudyRequest(change(table), target="died"))
 
 
+@pytest.mark.filterwarnings("ignore:a count gets no score")
 @pytest.mark.parametrize("weighting", [SelfWeighting(), SelfWeighting(False, 0)], ids=["health", "literal"])
 def test_self_weighting_reads_a_dataframe_by_its_names(table, weighting):
     five = table[["hct", "hgb", "wbc", "plt", "mpv"]]
@@ -99,12 +100,12 @@ def test_self_weighting_reads_a_dataframe_by_its_names(table, weighting):
     expected = clone(weighting).fit(five.to_numpy())
     for fitted in (expected, clone(weighting).fit(swapped)):
         assert fitted.analytes_ == list(five)
-        assert np.array_equal(fitted.weights(swapped), expected.weights(five.to_numpy()))
+        assert np.array_equal(fitted.weights(swapped), expected.weights(five.to_numpy()), equal_nan=True)
         assert np.array_equal(fitted.transform(swapped), expected.transform(five.to_numpy()))
         assert np.array_equal(fitted.select(swapped), expected.select(five.to_numpy()))
     with pytest.raises(ValueError, match="no column plt"):
         expected.weights(five.rename(columns={"plt": "other"}))
-    with pytest.raises(ValueError, match="an array has"):
+    with pytest.raises(ValueError, match="an array must have"):
         expected.weights(five.to_numpy()[:, :4])
 
 

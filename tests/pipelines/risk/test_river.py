@@ -29,6 +29,7 @@ def streamed():
     return [(flat(count), answer["risk"]) for count, answer in pairs if answer["risk"]["state"] == "ready"]
 
 
+@pytest.mark.filterwarnings("ignore:.*is clipped to")
 @pytest.mark.parametrize("model", MODELS, ids=str)
 def test_rivers_own_checks(model):
     checks.check_estimator(model)
@@ -97,6 +98,11 @@ def test_what_is_no_number_teaches_nothing():
     assert model.weights == {} and model.predict_one({"a": float("inf")}) == 0
     with pytest.raises(ValueError, match="target"):
         model.learn_one({"a": 0.5}, float("nan"))
-    assert SelfWeighting().transform_one({"HB": 7, "plt": float("nan"), "hct": 0.42, "sex": "f"}) == {
+    assert SelfWeighting().transform_one({"HB": 7, "plt": float("nan"), "mchc": 330, "sex": "f"}) == {
         "hgb": -70
     }
+
+
+def test_inn_says_when_it_clips_a_feature():
+    with pytest.warns(UserWarning, match="'hgb' is clipped to 0..1"):
+        INN().learn_one({"hgb": 13.2}, 1.0)

@@ -1,6 +1,6 @@
 """The risk method's preprocessing and four learners, as scikit-learn estimators."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hemogate.pipelines.numerics import Floats, Ints
+from hemogate.pipelines.analytes import ANALYTES as CATALOGUE
+from hemogate.pipelines.cbc.messages import AGE_FIELDS
+from hemogate.pipelines.messages import UnusableInput
+from hemogate.pipelines.numerics import Bools, Floats, Ints
 from hemogate.pipelines.risk import online, solvers
+from hemogate.pipelines.risk.cells import CHECKED, number, warn_of_coded_sex, wrong_cells
 from hemogate.pipelines.risk.literal import SiteScale
 from hemogate.pipelines.risk.naming import usual_names
 from hemogate.pipelines.risk.positions import normalised
@@ -18,7 +22,8 @@ from hemogate.pipelines.risk.statistics import HealthyStatistics, Weighed
 from hemogate.pipelines.risk.tables import CountTable, read_counts
 from hemogate.pipelines.risk.weighting import ANALYTES, PAPER_ANALYTES, POWERS, basis, score_of, select
 from hemogate.pipelines.settings import PipelineSettings
-from hemogate.pipelines.study import require_columns
+
+_KEEP_NAMES = 'A DataFrame is read by name; in a pipeline, `set_output(transform="pandas")` keeps the names.'
 
 
 class SelfWeighting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -47,21 +52,23 @@ class SelfWeighting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.analytes_ = [name for name in ANALYTES if name in frame]
         if not self.analytes_:
             raise ValueError(f"no column is one of {', '.join(ANALYTES)}")
+        if not _has_names(X):
+            _check_order(frame)
         if self.end_quantile is not None:
             self.scale_ = SiteScale.of(self._values(frame), self.log_counts, self.end_quantile)
         elif not self.log_counts:
             raise ValueError("log_counts=False needs an end_quantile; 0 is the paper's literal form")
         else:
-            table, risk = read_counts(frame, Scales(self.settings_.cbc)), self.settings_.risk
+            table, scored = self._read(frame)
             self.statistics_ = HealthyStatistics.empty()
-            self.statistics_.weigh(table.counts, risk, table.adults(risk.min_age_years))
+            self.statistics_.weigh(table.counts, self.settings_.risk, scored)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The basis of Eq. 19. A missing value is put at the middle of its scale."""
         if self.end_quantile is not None:
             return basis(self._fitted_columns(self.scale_.normalise(self._values(X))))
-        return basis(self._fitted_columns(normalised(np.nan_to_num(self._weigh(X)[1].positions))))
+        return basis(self._fitted_columns(normalised(np.nan_to_num(self._weigh(X)[0].positions))))
 
     def get_feature_names_out(self, input_features: None = None) -> Any:
         return np.array([f"{name}^{power}" for power in POWERS for name in self.analytes_], object)
@@ -70,20 +77,18 @@ class SelfWeighting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The self-weights, with 0 for a missing value.
 
         Centred on health, a child's row is all NaN: the method is for adults, and a gateway gives a child no
-        weights. `select` leaves such rows out.
+        weights. So is a row with an impossible value or an unreadable age. `select` leaves such rows out.
         """
         if self.end_quantile is not None:
             return self._fitted_columns(np.nan_to_num(self.scale_.weights(self._values(X))))
-        table, weighed = self._weigh(X)
-        adults = table.adults(self.settings_.risk.min_age_years)
-        return self._fitted_columns(np.where(adults[:, None], np.nan_to_num(weighed.weights), np.nan))
+        weighed, scored, _ = self._weigh(X)
+        return self._fitted_columns(np.where(scored[:, None], np.nan_to_num(weighed.weights), np.nan))
 
     def score_samples(self, X: ArrayLike) -> Floats:
-        """The risk score. Centred on health, it is NaN for a child and for a row with nothing to score."""
+        """The risk score. Centred on health, it is NaN where `weights` are, and with nothing to score."""
         if self.end_quantile is not None:
             return score_of(self.weights(X))
-        table, weighed = self._weigh(X)
-        return table.scores(weighed, self.settings_.risk.min_age_years)
+        return self._weigh(X)[2]
 
     def select(
         self, X: ArrayLike, elimination_sd: float = 1.0, per_interval: int = 300, seed: int = 0
@@ -92,34 +97,69 @@ class SelfWeighting(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self.end_quantile is not None:
             scores, deviations = self.score_samples(X), self.scale_.deviations(self._values(X))
         else:
-            table, weighed = self._weigh(X)
-            scores, deviations = table.scores(weighed, self.settings_.risk.min_age_years), weighed.deviations
+            weighed, _, scores = self._weigh(X)
+            deviations = weighed.deviations
         return select(scores, deviations > elimination_sd, per_interval, seed)
 
     def _frame(self, X: ArrayLike) -> pd.DataFrame:
         check_is_fitted(self, "analytes_")
-        require_columns(frame := _named(X), self.analytes_)
+        frame = _named(X)
+        if absent := [name for name in self.analytes_ if name not in frame]:
+            raise UnusableInput(
+                f"X has no column {', '.join(absent)}, which `fit` had; fill a column with NaN if it was not measured"
+            )
         return frame
 
     def _values(self, X: ArrayLike) -> Floats:
         return np.ascontiguousarray(self._frame(X).reindex(columns=ANALYTES).to_numpy(float, na_value=np.nan))
 
-    def _weigh(self, X: ArrayLike) -> tuple[CountTable, Weighed]:
-        table = read_counts(self._frame(X), Scales(self.settings_.cbc))
-        return table, self.statistics_.weigh(table.counts, self.settings_.risk)
+    def _read(self, frame: pd.DataFrame) -> tuple[CountTable, Bools]:
+        """The counts, and which of them are scored: those of adults that have no wrong value."""
+        ages = {name: frame[name].map(number) for name in AGE_FIELDS if name in frame}
+        table = read_counts(frame.assign(**ages), Scales(self.settings_.cbc))
+        scored = table.adults(self.settings_.risk.min_age_years)
+        for name in (name for name in CHECKED if name in frame):
+            scored &= ~wrong_cells(name, frame[name])
+        if "sex" in frame:
+            warn_of_coded_sex(frame["sex"].unique())
+        return table, scored
+
+    def _weigh(self, X: ArrayLike) -> tuple[Weighed, Bools, Floats]:
+        """Also which rows are scored, and their scores."""
+        (table, scored), risk = self._read(self._frame(X)), self.settings_.risk
+        weighed = self.statistics_.weigh(table.counts, risk)
+        return weighed, scored, np.where(scored, table.scores(weighed, risk.min_age_years), np.nan)
 
     def _fitted_columns(self, columns: Floats) -> Floats:
         return np.ascontiguousarray(columns[:, [ANALYTES.index(name) for name in self.analytes_]])
 
 
+def _has_names(X: ArrayLike) -> TypeGuard[pd.DataFrame]:
+    return isinstance(X, pd.DataFrame) and any(isinstance(name, str) for name in X.columns)
+
+
+def _check_order(frame: pd.DataFrame) -> None:
+    """Refuses an array whose typical row is no blood count, as after a step that dropped the column names."""
+    typical, mchc = frame.median(), CATALOGUE["mchc"]
+    if (
+        not mchc.lowest * typical.hct <= 100 * typical.hgb <= mchc.highest * typical.hct
+        and typical[["hct", "hgb"]].notna().all()
+    ) or typical.wbc > typical.plt:
+        raise UnusableInput(
+            f"these columns are not {', '.join(frame.columns)}, in that order and the usual units. {_KEEP_NAMES}"
+        )
+
+
 def _named(X: ArrayLike) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame) and any(isinstance(name, str) for name in X.columns):
+    if _has_names(X):
         return X.rename(
             columns=usual_names(tuple(X.columns)) | {X.attrs.get("fields", {}).get("ward"): "ward"}
         )
     values = np.asarray(X, float)
     if values.ndim != 2 or values.shape[1] not in (len(PAPER_ANALYTES), len(ANALYTES)):
-        raise ValueError(f"an array has the first five or all of the columns {', '.join(ANALYTES)}")
+        raise ValueError(
+            f"an array must have the first five or all of the columns {', '.join(ANALYTES)}. {_KEEP_NAMES}"
+        )
     return pd.DataFrame(values, columns=ANALYTES[: values.shape[1]])
 
 

@@ -1,13 +1,12 @@
 """The risk method's online steps as river estimators. They run the gateway's own code, a count at a time.
 
 A count is a dict of analytes under their usual names and units, with the age, `sex` and `ward` if known.
-Other keys are ignored, and so are missing and impossible values.
+Other keys and missing values are ignored. A count with an impossible value or an unreadable age has no weights.
 """
 
+import warnings
 from collections.abc import Hashable, Mapping
-from decimal import Decimal
 from math import isfinite
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from river import base
 from hemogate.pipelines.analytes import ANALYTES as CATALOGUE
 from hemogate.pipelines.cbc.checks import with_derived
 from hemogate.pipelines.cbc.messages import AGE_FIELDS
-from hemogate.pipelines.numbers import read_number, split_bound
 from hemogate.pipelines.numerics import Floats
 from hemogate.pipelines.risk import online
+from hemogate.pipelines.risk.cells import CHECKED, is_wrong, number, warn_of_coded_sex
 from hemogate.pipelines.risk.naming import usual_names
 from hemogate.pipelines.risk.positions import locate, normalised
 from hemogate.pipelines.risk.scales import Scales
@@ -32,21 +31,18 @@ from hemogate.pipelines.specimens.record import Assessment, Values
 Features = Mapping[Hashable, Any]
 
 
-def _number(value: Any) -> float | None:
-    if isinstance(value, str):
-        return read_number(split_bound(value)[1])
-    return float(value) if isinstance(value, Real | Decimal) and isfinite(value) else None
-
-
-def _row(x: Features, scales: Scales) -> Row:
+def _row(x: Features, scales: Scales) -> Row | None:
+    """None for a count with a wrong value."""
     x = {name: x[key] for key, name in usual_names(tuple(x)).items()}
+    if any(is_wrong(name, x[name]) for name in CHECKED if name in x):
+        return None
+    warn_of_coded_sex([x.get("sex")])
     values: Values = {}
     for name in (name for name in CATALOGUE if name in x):
-        if (value := _number(x[name])) is not None and CATALOGUE[name].lowest <= value <= CATALOGUE[
-            name
-        ].highest:
+        analyte = CATALOGUE[name]
+        if (value := number(x[name])) is not None and analyte.lowest <= value <= analyte.highest:
             values[name] = value
-    patient = scales.patient(x.get("sex"), x.get("ward"), *(_number(x.get(name)) for name in AGE_FIELDS))
+    patient = scales.patient(x.get("sex"), x.get("ward"), *(number(x.get(name)) for name in AGE_FIELDS))
     checked, ranges = with_derived(values), scales.ranges.of(patient, sorted(values))
     marks = marks_of(values, ranges, scales.critical.of(patient).flags(checked))
     return Row("", None, patient, checked.trusted, Assessment([], values, ranges=ranges, marks=marks))
@@ -64,7 +60,9 @@ class Normaliser(base.Transformer):
         self._scales = Scales((settings or PipelineSettings()).cbc)
 
     def transform_one(self, x: Features) -> dict[Hashable, float]:
-        counts = counts_of([_row(x, self._scales)], self._scales)
+        if (row := _row(x, self._scales)) is None:
+            return {}
+        counts = counts_of([row], self._scales)
         inputs = normalised(locate(counts.values, counts.scales, counts.groups, counts.unmarked)[1])[
             0
         ].tolist()
@@ -96,12 +94,10 @@ class SelfWeighting(base.Transformer):
 
     def _answer(self, x: Features, learn: bool = False) -> Mapping[str, Any]:
         row = _row(x, self._stream.scales)
+        if row is None or not self._stream.applies_to(row.patient):
+            return NOT_APPLICABLE
         row.learn = learn
-        return (
-            self._stream.score_alone(row, self._statistics)
-            if self._stream.applies_to(row.patient)
-            else NOT_APPLICABLE
-        )
+        return self._stream.score_alone(row, self._statistics)
 
 
 class INN(base.Regressor):
@@ -132,6 +128,11 @@ class INN(base.Regressor):
     def learn_one(self, x: Features, y: float) -> None:
         if not isfinite(y):
             raise ValueError(f"the target is {y}")
+        for name, value in x.items():
+            if not 0 <= (number(value) or 0) <= 1:
+                warnings.warn(
+                    f"{name!r} is clipped to 0..1: put Normaliser or a MinMaxScaler before INN", stacklevel=2
+                )
         names, coefficients, columns = self._arrange(x)
         if names:
             whitening = online.preconditioner(len(names))
@@ -144,7 +145,7 @@ class INN(base.Regressor):
 
     def _arrange(self, x: Features) -> tuple[list[Hashable], Floats, Floats]:
         """The features in one order whatever the dict's, with their coefficients and the basis in that order."""
-        given = {name: number for name, value in x.items() if (number := _number(value)) is not None}
+        given = {name: read for name, value in x.items() if (read := number(value)) is not None}
         names = sorted(given.keys() | self.weights.keys(), key=repr)
         coefficients = np.array([self.weights.get(name, np.zeros(len(POWERS))) for name in names]).T.flatten()
         return (
