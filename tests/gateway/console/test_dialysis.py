@@ -170,9 +170,14 @@ def test_a_baseline_from_mid_treatment_is_named_on_the_card_the_page_and_the_rec
     assert (record["start_missed"], record["baseline_at"]) == (True, latest["baseline_at"])
     since = f"{datetime.fromisoformat(latest['baseline_at']).astimezone(BERLIN):%H:%M}"
     station = words(bench.web.get("/dialysis"))
-    assert f"Vol. since {since}" in station and "start missed" in station
+    assert f"Vol. since {since}" in station and "Start missed" in station
     for page in (address, f"/treatment/print?record={record['id']}"):
         text = words(bench.web.get(page))
         assert f"Start missed. Blood volume counts from {since}." in text
         assert f"Lowest volume since {since}" in text
     assert "Start missed" in words(bench.web.get("/treatments"))
+
+
+def test_a_treatment_that_is_watched_from_its_priming_has_not_missed_the_start():
+    _, treatment, _ = treated(range(0, 600, 5))
+    assert (treatment.phase, treatment.start_missed) == ("running", False)
