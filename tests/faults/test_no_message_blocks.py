@@ -142,7 +142,7 @@ def test_a_photograph_that_cannot_be_read_back_ends_the_intake_unacknowledged(tm
             await asyncio.wait_for(intake.run(), 30)
 
     engine, acknowledged = Site(tmp_path).engine, []
-    monkeypatch.setattr(bulky.WaitingRoom, "park", lambda *_: bulky.Parked(tmp_path.read_bytes, 0))
+    monkeypatch.setattr(bulky.PhotographSpool, "park", lambda *_: bulky.Parked(tmp_path.read_bytes, 0))
     with pytest.raises(IsADirectoryError):
         asyncio.run(run())
     assert acknowledged == []

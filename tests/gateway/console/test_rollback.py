@@ -50,6 +50,6 @@ def test_nothing_is_lost_to_an_earlier_version_unless_that_has_no_skill(site):
     version = registry.add(site.db, Candidate("hct", useless, {}, False), 0)
     assert calibrations.loss_by_promotion(site.db, "hct", version).lines == ["bed-1", "bed-2"]
     site.promote("hct", version)
-    assert "no skill" in still_needed(site.db, "hct")
+    assert "too inaccurate" in still_needed(site.db, "hct")
     site.promote("hct", 1)
     assert calibrations.loss_by_rollback(site.db, "hct").lines == ["bed-1", "bed-2"]

@@ -65,7 +65,7 @@ def test_nothing_is_overwritten_and_nothing_damaged_is_restored(tmp_path):
         back_up(tmp_path / "data", backup)
     with pytest.raises(UnusableInput, match="already holds a store"):
         restore(backup, tmp_path / "data")
-    with pytest.raises(UnusableInput, match="in a log"):
+    with pytest.raises(UnusableInput, match="in a -wal file"):
         restore(tmp_path / "data/hemogate.db", new)
 
     sound = backup.read_bytes()

@@ -140,7 +140,8 @@ def test_single_values_are_changed_or_withheld_with_a_reason(bench):
     [
         ({"values": {"hgb": 141}}, "not a possible HGB"), ({"values": {"hbg": 14}}, "not an analyte"),
         ({"values": dict.fromkeys(NORMAL)}, "no value to report"), ({"run": "other"}, "no run"),
-        ({"differential": {"neut": 60, "lymph": 30}}, "adds up to 90"), ({"differential": {"nuet": 100}}, "no class"),
+        ({"differential": {"neut": 60, "lymph": 30}}, "adds up to 90"),
+        ({"differential": {"nuet": 100}}, "not a class"),
         ({"author": " "}, "name a person"), ({"author": "Auto"}, "name a person"),
         ({"specimen_id": "x"}, "not in the store"),
     ],

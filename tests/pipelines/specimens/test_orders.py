@@ -488,7 +488,7 @@ def test_a_person_adds_tests_with_or_without_an_order(lab):
     lab.act("add-tests", count, tests=["reticulocytes"])
     with pytest.raises(Refused, match="already waits"):
         lab.act("add-tests", count, tests=["reticulocytes"])
-    with pytest.raises(Refused, match="no test"):
+    with pytest.raises(Refused, match="not a test"):
         lab.act("add-tests", count, tests=["sodium"])
     lab.wait(5)
     assert (lab.tests_for(), lab.waiting()) == (["cbc", "reticulocytes"], [("overdue", BARCODE)])

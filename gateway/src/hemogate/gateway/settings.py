@@ -79,7 +79,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def files_named_by(file: Path) -> set[Path]:
-    """The rules and ranges files of settings that have been loaded."""
+    """The rules and ranges files that a settings file names. It must already have loaded without error."""
     cbc = _read(file).get("cbc", {})
     return {Path(name).resolve() for key in _FILES if isinstance(name := cbc.get(key), str)}
 

@@ -21,7 +21,7 @@ _RETRY_SECONDS = 2
 
 
 def _recorded(pipelines: PipelineSettings, site: SiteSettings) -> Listed:
-    """What can change a result. The links and the logins, which hold the secrets, cannot."""
+    """The settings that can change a result. The links and the logins, which hold the secrets, are left out."""
     zone = {"site.timezone": str(site.timezone)} if site.timezone else {}
     release: Listed = {"hemogate": version("hemogate"), "site.automatic_release": site.automatic_release}
     return {**release, **zone, **listed(pipelines)}

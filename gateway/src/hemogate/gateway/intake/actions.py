@@ -57,7 +57,7 @@ class _AboutDispute(_AboutModel, kw_only=True):
 
 
 class LabelsReopen(_AboutDispute, kw_only=True):
-    """The decision is taken back."""
+    """Take back the decision on a dispute over labels."""
 
     kind = "labels-reopen"
 

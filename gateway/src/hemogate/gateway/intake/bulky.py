@@ -27,7 +27,7 @@ class Parked(NamedTuple):
     bytes_in_memory: int
 
 
-class WaitingRoom:
+class PhotographSpool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file: IO[bytes] | None = None

@@ -21,7 +21,7 @@ from hemogate.pipelines.state import State
 
 class DryRun:
     def __init__(self, pipelines: Sequence[Pipeline], zone: tzinfo | None) -> None:
-        """`pipelines` are not the engine's own, since they run on another thread."""
+        """`pipelines` must not be the engine's own, since a dry run is on another thread."""
         self._pipeline_of = {kind.kind: each for each in pipelines for kind in each.messages}
         self._reader = Reader((kind for each in pipelines for kind in each.messages), zone)
         self._zone = zone

@@ -41,9 +41,9 @@ class Engine:
         self._scratch = is_scratch(db)
         self._storage, self._specimens = SqliteStorage(db), SqliteSpecimens(db)
         self._model_decisions = ModelDecisions(db)
-        everyone = (*pipelines, self._model_decisions)
-        self.kinds = [kind for each in everyone for kind in each.messages]
-        self._pipeline_of = {kind.kind: each for each in everyone for kind in each.messages}
+        all_pipelines = (*pipelines, self._model_decisions)
+        self.kinds = [kind for each in all_pipelines for kind in each.messages]
+        self._pipeline_of = {kind.kind: each for each in all_pipelines for kind in each.messages}
 
     def commit(self, entries: list[Entry], now: float) -> Committed:
         """Put a batch's inputs, results and state on disk, or none of them. Acknowledge only afterwards.
@@ -103,7 +103,7 @@ class Engine:
                 entry.seq, entry.outcome = known[entry.id], "duplicate"
             else:
                 entry.seq = known[entry.id] = first + len(new)
-                # A batch that the store failed on comes again.
+                # Reset both, since this may be a retry of a batch that the store failed on.
                 entry.outcome, entry.specimen = "accepted" if entry.input else "rejected", None
                 new.append(entry)
         return new
@@ -120,7 +120,7 @@ class Engine:
                     entry.outcome = "isolated"
 
     def _route(self, entry: Entry) -> tuple[Pipeline | None, str | None]:
-        """An unreadable entry has no pipeline. An isolated one runs alone, since it may see no other's state."""
+        """An unreadable entry has no pipeline. An isolated one runs alone, so that it shares no state."""
         if entry.input is None:
             return None, None
         return self._pipeline_of[entry.kind], entry.id if entry.outcome == "isolated" else None
@@ -149,7 +149,7 @@ class Engine:
         return self._record(entries, results, now)
 
     def _audit(self, results: list[Outgoing]) -> None:
-        """The audit trail is for good, so it names a tube by its latest run's id, and a treatment by its record."""
+        """The audit trail never expires, so it names a tube by its latest run's id, and a treatment by its record."""
         for out in results:
             if out.result.kind == "action" and (item := out.result.source):
                 body = out.result.body
@@ -170,7 +170,7 @@ def _run(pipeline: Pipeline, entries: list[Entry], state: State, models: Models)
     for result in pipeline.process(list(state.inputs.values()), state, models):
         assert result.source is not None
         entry = by_id[result.source.id]
-        # A report is of the nature of its tube, whoever caused it.
+        # A report is simulated if its tube is, whatever message caused it.
         if result.source.message.simulated and result.kind != "report":
             result.body["simulated"] = True
         if entry.outcome == "isolated":

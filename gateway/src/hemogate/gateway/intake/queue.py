@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from hemogate.gateway.intake import suspects
-from hemogate.gateway.intake.bulky import Parked, WaitingRoom
+from hemogate.gateway.intake.bulky import Parked, PhotographSpool
 from hemogate.gateway.intake.engine import Engine, log_fault
 from hemogate.gateway.intake.entries import Committed, Delivery, Entry
 from hemogate.gateway.intake.reader import Reader
@@ -54,10 +54,10 @@ class Intake:
         # The long task that keeps the engine from inputs, while it lasts.
         self.paused_for: str | None = None
         self.suspects = suspects.Suspects(engine.db)
-        self.photographs = WaitingRoom(file_of(engine.db).parent)
+        self.photographs = PhotographSpool(file_of(engine.db).parent)
         # When work on the present photograph began, by the monotonic clock.
         self.condensing_since: float | None = None
-        self._unread: BaseException | None = None
+        self._condensing_error: BaseException | None = None
         self._queue: deque[_Queued] = deque()
         self._waiting_bytes = 0
         self._wake = asyncio.Event()
@@ -114,8 +114,8 @@ class Intake:
         """Commit whatever is queued, without ever waiting for a batch to fill."""
         while True:
             await self._wake.wait()
-            if self._unread:
-                raise self._unread
+            if self._condensing_error:
+                raise self._condensing_error
             batch = self._take_batch()
             if not self._queue:
                 self._wake.clear()
@@ -163,8 +163,9 @@ class Intake:
         if reading.cancelled():
             return
         if error := reading.exception():
-            # Its acknowledgement would hold up all later ones for good. After a restart the broker sends it again.
-            self._unread = error
+            # Stop the gateway, since one missing acknowledgement would hold up all later ones.
+            # After a restart the broker sends the photograph again.
+            self._condensing_error = error
             self._wake.set()
         else:
             self._enqueue(reading.result(), acknowledge)

@@ -1,7 +1,8 @@
 """Finding a message that crashes or hangs the interpreter, and would come back at every restart.
 
-A small file names the messages in hand, and is emptied when they are done. Those that it names at a start are
-suspected of the crash, and are handled alone. One that is alone in hand at `MAX_CRASHES` crashes is set aside unread.
+A small file lists the messages in hand (being processed), and is emptied when they are done. Any that it lists at
+startup are suspected of the crash, and are processed one at a time. A message that was the only one in hand at
+`MAX_CRASHES` crashes is set aside unread.
 """
 
 import logging
@@ -108,7 +109,8 @@ class Suspects:
         if not keys:
             return
         log.warning(
-            "The last gateway died with %d messages in hand, which will be handled one at a time", len(keys)
+            "The gateway crashed while it processed %d messages, which will now be processed one at a time",
+            len(keys),
         )
         kept = dict(list(self._crashes.items())[-_MOST_REMEMBERED:])
         self._crashes = kept | {key: kept.get(key, 0) + (len(set(keys)) == 1) for key in keys}

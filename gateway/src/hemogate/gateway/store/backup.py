@@ -63,7 +63,7 @@ def restore(backup: Path, folder: Path) -> int:
     """Make a new data folder from a backup. Returns the number of inputs."""
     if backup.with_name(f"{backup.name}-wal").exists():
         raise UnusableInput(
-            f"{backup} is a store with part of its data in a log; back it up, and restore that"
+            f"{backup} has part of its data in a -wal file; back up its folder, and restore that backup"
         )
     with backup.open("rb") as source:
         make_folder(folder)

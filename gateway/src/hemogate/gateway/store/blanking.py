@@ -1,4 +1,4 @@
-"""Taking an erased patient out of records that are other people's, and stay."""
+"""Removing an erased patient's details from other patients' records, which are kept."""
 
 import re
 import sqlite3
@@ -66,7 +66,7 @@ class _Blanker:
     """Copies a document without the patient's particulars, and notes the birth dates that it takes out."""
 
     def __init__(self, patient: Erased, *, has_same_id: bool) -> None:
-        """`has_same_id` says that the tube is now another authority's patient's, who has the same id."""
+        """With `has_same_id`, the tube now belongs to a patient who has the same id from another authority."""
         self._patient, self._has_same_id = patient, has_same_id
         self.birth_dates: set[str] = set()
 

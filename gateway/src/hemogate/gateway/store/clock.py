@@ -12,7 +12,7 @@ from hemogate.pipelines.specimens.identity import DAY
 
 # A clock may be set back by this much without a new stretch.
 _SETBACK_SECONDS = 3600
-# In a store that has no stretches yet, so many inputs are looked at, and so long a gap is taken for a jump.
+# For a store that has no stretches yet: how many inputs are sampled, and the gap that counts as a jump.
 _SAMPLES, _PAST_STEP_SECONDS = 1000, 90 * DAY
 
 
@@ -38,7 +38,7 @@ class Clock:
         """Whether a row with this time is that old by retention's time, and by the machine's too."""
         if self._now - days * DAY <= stamp <= self._now + self._step:
             return False
-        # Where the clock has passed a time twice, the row is taken for the younger.
+        # Where the clock has passed a time twice, the row gets the younger of its two ages.
         shifts = [
             each.shift
             for each in self._stretches

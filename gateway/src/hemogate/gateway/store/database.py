@@ -77,7 +77,7 @@ def open_store(
 ) -> sqlite3.Connection:
     """The writing connection. A commit is on disk when it returns.
 
-    A gateway's is `exclusive`, and a command's is so `briefly`.
+    A gateway opens it `exclusive`. A command also sets `briefly`, so that a starting gateway waits for it.
     An older store is upgraded, and `alive` is called every few seconds meanwhile.
     """
     path = folder / FILE_NAME if create else existing(folder)
@@ -184,7 +184,7 @@ def is_simulated(db: sqlite3.Connection) -> bool | None:
 
 
 def settle_simulated(db: sqlite3.Connection, simulated: bool) -> bool:
-    """Record the store's nature unless it has one, and return the one that holds."""
+    """Record whether the store is simulated, unless that is already recorded. Returns the recorded value."""
     if (known := is_simulated(db)) is not None:
         return known
     db.execute("INSERT INTO meta VALUES ('simulated', ?)", (simulated,))
@@ -194,7 +194,7 @@ def settle_simulated(db: sqlite3.Connection, simulated: bool) -> bool:
 def declare_simulated(db: sqlite3.Connection) -> None:
     if not settle_simulated(db, True):
         raise UnusableInput(
-            f"{file_of(db).parent} is a real data folder, and stays one; give a trial a new folder"
+            f"{file_of(db).parent} is a real data folder, and cannot become simulated; give a trial a new folder"
         )
 
 

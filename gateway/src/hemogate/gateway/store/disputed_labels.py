@@ -1,4 +1,4 @@
-"""How many of a model's examples a dispute takes in."""
+"""How many of a model's examples a dispute covers."""
 
 import sqlite3
 
@@ -12,7 +12,7 @@ from hemogate.pipelines.thyroid.refit import PANELS
 
 
 def count(db: sqlite3.Connection, model: str, dispute: Dispute) -> int:
-    """As they stand now, which is not as the refit found them."""
+    """Counted from the present examples, which may differ from those that the refit saw."""
     state = State(SqliteStorage(db))
     if is_calibration(model):
         return sum(dispute.covers(pair.arrival(model)) for pair in latest_pairs(state, model))

@@ -52,7 +52,7 @@ def decide(
 
 
 def reopen(db: sqlite3.Connection, model: str, number: int, author: str, now: float) -> None:
-    """Take back a decision. A version that followed it must go first, and a rollback says what that costs."""
+    """Take back a decision. An active version that learned from its labels must be rolled back first."""
     state = State(storage := SqliteStorage(db))
     dispute, active = disputes.decided(state, model, number), registry.active_version(db, model)
     if (
@@ -71,9 +71,11 @@ def reopen(db: sqlite3.Connection, model: str, number: int, author: str, now: fl
 
 
 def undone_by(db: sqlite3.Connection, model: str, version: int | None) -> Listed | None:
-    """The first shift of all sources that was found right, which the active version follows and `version` does not.
+    """The first decision that going back to `version` would undo, or None.
 
-    The lines' offsets would carry it on, and the next refit would bring it back.
+    It is a shift in the labels of all sources that a person found right, and that the active version has learned
+    from and `version` has not. The caller reopens it. Otherwise the lines' offsets would keep applying the shift,
+    and the next refit would bring it back.
     """
     active = registry.active_version(db, model)
     if active is None or (version or 0) > active:

@@ -40,7 +40,7 @@ def fill(db: sqlite3.Connection, site: Site, progress: Progress) -> None:
     for rows in format_1.pages(db):
         on_runs = [row for row in rows if row.kind not in format_1.ACTIONS]
         for outcome, some in groupby(on_runs, key=lambda row: row.outcome):
-            _Step(db, site, outcome == "isolated", answered).take(list(some))
+            _TubeBuilder(db, site, outcome == "isolated", answered).take(list(some))
         _link_actions(db, [row for row in rows if row.kind in format_1.ACTIONS])
         progress.done = rows[-1].seq
     format_2_learning.key_by_tube(db, progress)
@@ -54,8 +54,8 @@ def fill(db: sqlite3.Connection, site: Site, progress: Progress) -> None:
     )
 
 
-class _Step:
-    """Some inputs, in their order of arrival. `answered` is the last result that the LIS has answered for."""
+class _TubeBuilder:
+    """Files some inputs under tubes, in order of arrival. `answered` is the last result that the LIS answered."""
 
     def __init__(self, db: sqlite3.Connection, site: Site, isolated: bool, answered: float) -> None:
         self._db, self._settings, self._answered = db, site.specimens, answered

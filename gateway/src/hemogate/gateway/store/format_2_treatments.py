@@ -47,7 +47,7 @@ _FIELDS = """line treatment_id patient_id limits started_at last_at heard_at sim
     late_run quality hct rbv rbv_slope profile alarms model version level level_watched margin steady_frames
     withheld_frames baseline baseline_at settling next_point fall_from changing poor_seconds awaited
     unstamped_seconds carried_rbv"""
-_RENEWED = ("limits", "phase", "late_run", "settling", "fall_from", "awaited", "unstamped_seconds")
+_NOT_COPIED = ("limits", "phase", "late_run", "settling", "fall_from", "awaited", "unstamped_seconds")
 _SETTINGS = HctSettings(max_open_treatments=2**31)
 
 # When it arrived, its rank among what arrived then, what it is, its date, and its body.
@@ -181,18 +181,18 @@ def _make_records(
             drafts[-1].take_event(kind, at, body)
     for draft in drafts:
         if row and draft.is_latest:
-            _restate(db, state, draft, row)
+            _resume_from_row(db, state, draft, row)
         elif draft.treatment.ended_at is None:
             draft.treatment.replaced_at = draft.treatment.last_at
         if draft.treatment.frames:
             draft.save(state)
 
 
-def _restate(db: sqlite3.Connection, state: State, draft: _Draft, row: dict[str, Any]) -> None:
+def _resume_from_row(db: sqlite3.Connection, state: State, draft: _Draft, row: dict[str, Any]) -> None:
     """The latest treatment goes on from its row, with its baseline, curve and alarms."""
     treatment = draft.treatment
     for name, value in row.items():
-        if name not in _RENEWED:
+        if name not in _NOT_COPIED:
             setattr(treatment, name, value)
     treatment.patient_id, treatment.limits = read_patient_id(row["patient_id"]), Limits(**row["limits"])
     if treatment.limits_by is None:

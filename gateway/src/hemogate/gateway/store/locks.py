@@ -11,8 +11,8 @@ from hemogate.pipelines.messages import UnusableInput
 
 log = logging.getLogger(__name__)
 
-# A command holds the exclusive lock for a moment, in which it looks like a gateway.
-_LOOKS = 5
+# A command holds the exclusive lock for a moment, in which it looks like a gateway, so try several times.
+_TRIES = 5
 
 
 class InUse(UnusableInput):
@@ -38,15 +38,15 @@ def sole_use(
 
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        looks, said = _LOOKS, False
+        tries, warned = _TRIES, False
         while not (take(LOCK_EX) and (not briefly or take(LOCK_SH))):
             if not briefly and take(LOCK_SH):
                 take(LOCK_UN)
-                if not said:
+                if not warned:
                     log.warning("Waiting for a command that is changing the store in %s", folder)
-                looks, said = _LOOKS, True
+                tries, warned = _TRIES, True
                 alive()
-            elif briefly or not (looks := looks - 1):
+            elif briefly or not (tries := tries - 1):
                 raise InUse(f"{folder} is in use by another gateway, which is still running")
             time.sleep(0.05)
         yield

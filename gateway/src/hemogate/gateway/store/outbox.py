@@ -45,7 +45,7 @@ def begin_results(db: sqlite3.Connection, destination: str) -> None:
 def results_between(
     db: sqlite3.Connection, after: int, last: int, limit: int, *, frames: bool
 ) -> list[Unsent]:
-    """The answers to frames, or else all the others."""
+    """With `frames`, the results for dialysis frames; without, all other results."""
     query = f"{_UNSENT} WHERE seq > ? AND seq <= ? AND (kind = 'hct') = ? ORDER BY seq LIMIT ?"
     return list(map(Unsent._make, db.execute(query, (after, last, frames, limit)).fetchall()))
 

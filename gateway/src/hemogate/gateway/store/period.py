@@ -34,14 +34,14 @@ class Format1(NamedTuple):
 
 
 def tubes_between(db: sqlite3.Connection, since: float, until: float, most: int) -> list[str]:
-    # This index is a small part of the table. The one by time lacks simulated tubes, which the report tells of.
+    # This index is a small part of the table. The one by time lacks simulated tubes, which the report counts.
     query = "SELECT id FROM specimens INDEXED BY specimens_by_sample WHERE at >= ? AND at < ? LIMIT ?"
     return sorted(column(db, query, since, until, most))
 
 
 def tubes(db: sqlite3.Connection, ids: list[str]) -> Iterator[list[tuple[Specimen, list[Version]]]]:
     """Some at a time, each with every version of its report, oldest first."""
-    # The tube itself has the latest.
+    # The latest version is read with the tube, so its payload is skipped here.
     query = f"""SELECT specimen, delivered_at, iif(EXISTS (
                     SELECT 1 FROM reports AS later WHERE specimen = reports.specimen AND version > reports.version
                 ), payload, NULL) FROM reports WHERE specimen IN {LISTED} ORDER BY specimen, version"""

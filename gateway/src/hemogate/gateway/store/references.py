@@ -74,15 +74,15 @@ def entered_between(db: sqlite3.Connection, since: float, until: float) -> list[
 
 
 def still_needed(db: sqlite3.Connection, model: str) -> str:
-    """What stands between a type of spectrometer and its first numbers."""
+    """Why a type of spectrometer gives no numbers yet, in words for a nurse."""
     references, treatments = shortfall(latest_pairs(State(SqliteStorage(db)), model))
     active = registry.active_version(db, model) is not None
     if references:
         more = f", from {_count(treatments, 'more treatment')}" if treatments else ""
         needed = f"Needs {_count(references, 'more reference')}{more}"
-        return f"{needed}; its calibration shows no skill or cannot be loaded" if active else needed
+        return f"{needed}; its calibration is too inaccurate or cannot be loaded" if active else needed
     if active:
-        return "Its calibration showed no skill or cannot be loaded; see Models"
+        return "Its calibration is too inaccurate or cannot be loaded; see Models"
     statuses = [each.status for each in registry.versions(db, model)]
     attempt = refits.attempts(db).get(model)
     if attempt and attempt.outcome == "failed":
@@ -109,7 +109,7 @@ def _listed(db: sqlite3.Connection, state: State, reference: Reference) -> Liste
 
 def _standing(db: sqlite3.Connection, state: State, reference: Reference) -> tuple[Standing, str]:
     if reference.withdrawn:
-        return "withdrawn", "Moved to another treatment." if reference.moved else "It counts for nothing."
+        return "withdrawn", "Moved to another treatment." if reference.moved else "It is no longer used."
     if reference.offset is None:
         return "unpaired", _UNPAIRED[reference.unpaired] if reference.owner else "No treatment has this id."
     offset, key = state.get(OFFSETS, reference.offset), reference.pair_key
@@ -129,7 +129,7 @@ def _standing(db: sqlite3.Connection, state: State, reference: Reference) -> tup
     if offset.version != active or offset.used is None:
         return (
             "paired",
-            "Kept for the calibration. Its part in the offset shows with the line's next reference.",
+            "Kept for the calibration. The line's next reference will show whether it counts towards the offset.",
         )
     if (residual := offset.residuals[key]) is None:
         return "paired", "Kept for the calibration. The line had no number at the time of the draw."
@@ -138,10 +138,16 @@ def _standing(db: sqlite3.Connection, state: State, reference: Reference) -> tup
     if key in offset.repeats:
         return "paired", "It looks like another reference entered again, so the two count as one."
     if abs(residual) > LARGEST_OFFSET:
-        return "doubted", f"Over {LARGEST_OFFSET} points from the line, so it is not used. Check it."
+        return (
+            "doubted",
+            f"Over {LARGEST_OFFSET} points from the line's reading, so it is not used. Check it.",
+        )
     places = list(offset.residuals).index
     if key not in offset.doubted:
         return "replaced", "Later references now set this line's offset."
     if offset.used and places(key) < places(offset.used[-1]):
         return "doubted", "Other references disagree with it, so it is not used. Check it."
-    return "doubted", "Far from the line, so it waits for a second that agrees. Check it, or draw another."
+    return (
+        "doubted",
+        "Far from the line's reading, so it waits for a second reference that agrees. Check it, or draw another.",
+    )

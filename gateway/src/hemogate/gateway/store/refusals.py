@@ -83,7 +83,7 @@ def count(db: sqlite3.Connection, by: By = "lis") -> int:
 
 
 def listed(db: sqlite3.Connection, most: int = -1) -> list[Refusal]:
-    """The LIS's and then the broker's, oldest first, and at most so many of each."""
+    """The LIS's and then the broker's, oldest first, and up to `most` of each."""
     found = []
     query = """SELECT seq, payload, at, reason, resend FROM lis_refusals JOIN reports ON seq = report
                ORDER BY report LIMIT ?"""

@@ -14,6 +14,7 @@ from hemogate.pipelines.messages import UnusableInput
 
 # Of each model, this many of the newest versions are kept whatever became of them.
 NEWEST_KEPT = 10
+# It is stored, and `refitted_since` matches on its wording.
 _NOT_COMPARED = "It was fitted from a file, and not compared with the active version."
 
 

@@ -58,7 +58,10 @@ def ref_of(db: sqlite3.Connection, rejected: Rejected) -> str:
 def cut_off_transmissions(
     db: sqlite3.Connection, device: str, since: float, limit: int
 ) -> Iterator[tuple[int, bytes, float]]:
-    """The number, bytes and arrival time of an analyzer's latest messages that were cut off, oldest first."""
+    """The number, bytes and arrival time of an analyzer's latest messages that were cut off, oldest first.
+
+    They are found by the words "was cut off" in the stored reason.
+    """
     query = """SELECT seq, raw, received_at FROM inputs WHERE seq IN (
                    SELECT inputs.seq FROM inputs JOIN results ON results.input = inputs.seq
                    WHERE ref = '' AND at = 0 AND inputs.device = ? AND received_at > ? AND raw IS NOT NULL
@@ -71,7 +74,7 @@ def cut_off_transmissions(
 def transmissions_of(
     db: sqlite3.Connection, device: str, sample_id: str, after: int
 ) -> list[tuple[int, bytes, float]]:
-    """Likewise, of the analyzer's counts with this id that came after the input numbered `after`."""
+    """The number, bytes and arrival time of an analyzer's counts with this id, after the input `after`."""
     query = """SELECT seq, raw, received_at FROM inputs
                WHERE ref = ? AND ref != '' AND +device = ? AND +seq > ? AND raw IS NOT NULL"""
     return db.execute(query, (sample_id, device, after)).fetchall()

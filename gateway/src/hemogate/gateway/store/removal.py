@@ -1,4 +1,4 @@
-"""Removing inputs and results with all that hangs on them. It runs in the caller's transaction."""
+"""Removing inputs and results with the rows that depend on them. It runs in the caller's transaction."""
 
 import sqlite3
 from collections.abc import Iterable

@@ -13,7 +13,7 @@ from hemogate.pipelines.specimens.record import Ranges, Report
 
 DESTINATION = "lis"
 
-# A report is stored beside its ranges, which would be half of it. They seldom differ, so packing them costs little.
+# A report's ranges would be half of its size, so they are compressed. They seldom differ, so that is cached.
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(tuple[bytes, Report]).decode
 _read_ranges = json.Decoder(Ranges).decode
 _unpacked = lru_cache(maxsize=1024)(zlib.decompress)

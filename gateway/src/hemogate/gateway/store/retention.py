@@ -20,7 +20,7 @@ _ALL = 2**62
 _UNSENT = "(results.seq > :sent OR results.seq IN (SELECT result FROM broker_refusals))"
 
 # An input of no tube: a frame, a treatment's message, a control, or a rejection.
-_DROPPABLE = f"""
+_DROPPABLE_INPUTS = f"""
     SELECT seq FROM inputs AS old WHERE seq IN (SELECT value FROM json_each(:expired))
     AND NOT EXISTS (SELECT 1 FROM results WHERE input = old.seq AND {_UNSENT})
     AND (outcome != 'accepted' OR kind IN (SELECT value FROM json_each(:frames)) OR NOT EXISTS (
@@ -29,7 +29,7 @@ _DROPPABLE = f"""
     ))"""
 # A tube that waits for a person, for the broker or for the LIS is kept, however old it is.
 # An order that was never run has no result to lose, so it expires.
-_DONE_WITH = f"""
+_DROPPABLE_TUBES = f"""
     SELECT id, kind, touched_at FROM specimens WHERE id IN (SELECT value FROM json_each(:tubes))
     AND NOT labelled AND (queue IS NULL OR queue = {QUEUES.index("overdue")}) AND referred_at IS NULL
     AND NOT EXISTS (
@@ -77,10 +77,10 @@ def _sweep_inputs(
         if expired := [(seq, tube) for seq, kind, received_at, tube in rows if is_due(kind, received_at)]:
             with transaction(db):
                 lone = as_list(seq for seq, tube in expired if tube is None)
-                dropped = [seq for (seq,) in db.execute(_DROPPABLE, fixed | {"expired": lone})]
+                dropped = [seq for (seq,) in db.execute(_DROPPABLE_INPUTS, fixed | {"expired": lone})]
                 # A tube's age counts from the last thing that happened to it.
                 done = db.execute(
-                    _DONE_WITH, fixed | {"tubes": as_list({tube for _, tube in expired if tube})}
+                    _DROPPABLE_TUBES, fixed | {"tubes": as_list({tube for _, tube in expired if tube})}
                 )
                 old = [id for id, kind, touched_at in done.fetchall() if is_due(kind, touched_at)]
                 _keep_alarms(db, dropped + inputs_of(db, old))

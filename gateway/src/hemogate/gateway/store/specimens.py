@@ -102,7 +102,7 @@ def _row(tube: Specimen, search_terms: str | None) -> tuple[object, ...]:
     queue = since = None
     # Simulated data in a real store stays off the worklist. Real data in a simulated store goes on it.
     is_work = not (tube.isolated and tube.simulated)
-    # An automatic release has one event, and is spared the search.
+    # An automatic release has one event, so it cannot have a referral.
     referral = open_referral(tube) if is_work and (tube.queue or len(tube.events) > 1) else None
     if not is_work:
         pass

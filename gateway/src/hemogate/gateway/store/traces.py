@@ -1,4 +1,4 @@
-"""What the store holds of one patient. It follows keys: the patient's tubes, and what hangs on each."""
+"""What the store holds of one patient. It follows keys: the patient's tubes, and the rows that depend on each."""
 
 import json
 import sqlite3
@@ -40,7 +40,7 @@ class Traces:
     shared_raw: list[int]
     # Other patients' tubes, which were filed under this one until a person assigned them.
     reassigned: list[str]
-    # Of models.
+    # The models whose reports name the patient or one of their samples.
     reports: list[int]
     # The samples and treatments whose ids nobody else has.
     refs: list[str]
@@ -53,7 +53,7 @@ class Traces:
         return {name: found if isinstance(found, int) else len(found) for name, found in counted.items()}
 
 
-class _Holder(NamedTuple):
+class _PatientToErase(NamedTuple):
     """The patient to erase, where several have one id. `keys` are those of their record and history."""
 
     id: str
@@ -87,8 +87,8 @@ def find(
         "WHERE patient_id = ?1 OR id IN (SELECT specimen FROM inputs WHERE subject = ?1) OR instr(record, ?2)"
     )
     found = specimens.select(db, named, patient, msgpack.encode("patient_id") + msgpack.encode(patient))
-    holder = _holder(db, patient, authority, [tube for tube in found if tube.patient_id == patient])
-    tubes = _with_merged(db, list(filter(holder.owns, found)))
+    target = _patient_to_erase(db, patient, authority, [tube for tube in found if tube.patient_id == patient])
+    tubes = _with_merged(db, list(filter(target.owns, found)))
     for tube in tubes:
         if tube.status != "cancelled" and any(flag.code == patients.OTHER_PERSON for flag in tube.identity):
             raise UnusableInput(
@@ -104,10 +104,10 @@ def find(
     inputs = set(inputs_of(db, ids))
     # An action that was refused has no tube, but names one.
     inputs.update(column(db, f"SELECT seq FROM inputs WHERE ref IN {LISTED}", as_list(ids)))
-    issuer = holder.authority if holder.shares_id else None
+    issuer = target.authority if target.shares_id else None
     erased = Erased(patient, issuer, lis_traces.names_of(db, patient, issuer))
     inputs.update(lis_traces.inputs_of(db, patient, issuer))
-    if patient in holder.keys:
+    if patient in target.keys:
         lone = f"SELECT seq FROM inputs WHERE subject = ? AND specimen IS NULL AND kind NOT IN {LISTED}"
         inputs.update(
             column(db, lone, patient, as_list(lis_traces.KINDS)), lis_traces.inputs_of(db, patient, "")
@@ -128,19 +128,21 @@ def find(
         erased,
         ids,
         sorted(inputs),
-        [*results_of(db, inputs), *_lone_results(db, patient if patient in holder.keys else None, own_refs)],
-        column(db, state, as_list(holder.keys), keys),
+        [*results_of(db, inputs), *_lone_results(db, patient if patient in target.keys else None, own_refs)],
+        column(db, state, as_list(target.keys), keys),
         viewings.of_patient(db, patient, issuer, ids),
         sorted(transmissions - inputs),
-        sorted(_once_theirs(db, erased, found).difference(ids)),
+        sorted(_formerly_theirs(db, erased, found).difference(ids)),
         list(mentions.in_model_reports(db, [patient, *refs])),
         sorted(own_refs),
         sum(tube.queue == "critical" for tube in tubes),
-        lis_traces.former_ids(db, holder.keys),
+        lis_traces.former_ids(db, target.keys),
     )
 
 
-def _holder(db: sqlite3.Connection, patient: str, authority: str | None, tubes: list[Specimen]) -> _Holder:
+def _patient_to_erase(
+    db: sqlite3.Connection, patient: str, authority: str | None, tubes: list[Specimen]
+) -> _PatientToErase:
     """A labelled tube outlives its patient's record, so the tubes too say who has the id."""
     query = "SELECT key, value FROM state WHERE space = ?1 AND (key = ?2 OR substr(key, 1, length(?3)) = ?3)"
     keys: dict[str, set[str]] = {}
@@ -164,12 +166,12 @@ def _holder(db: sqlite3.Connection, patient: str, authority: str | None, tubes: 
             f"say which patient with this id is meant, with --authority; the store knows {known}"
         )
     if len(keys) > 1:
-        return _Holder(patient, authority, keys[authority], True)
-    return _Holder(patient, authority, {patient}.union(*keys.values()), False)
+        return _PatientToErase(patient, authority, keys[authority], True)
+    return _PatientToErase(patient, authority, {patient}.union(*keys.values()), False)
 
 
-def _once_theirs(db: sqlite3.Connection, patient: Erased, found: list[Specimen]) -> set[str]:
-    """Those of `found` that were filed under the patient, and tubes that a person has told from their order."""
+def _formerly_theirs(db: sqlite3.Connection, patient: Erased, found: list[Specimen]) -> set[str]:
+    """Tubes that were once filed under the patient or ordered for them, or whose notes give their name."""
     own = patient.id, patient.authority
     ids = {
         tube.id

@@ -11,7 +11,7 @@ from hemogate.pipelines.hct.records import Treatment
 
 
 def records(db: sqlite3.Connection, patient: str) -> list[str]:
-    """With those that a person started without an id, and that another record took over."""
+    """The patient's treatment records, including those that a person started and another record took over."""
     return column(db, "SELECT key FROM state WHERE space = 'hct.logs' AND subject = ?", patient)
 
 
@@ -43,7 +43,7 @@ def inputs(db: sqlite3.Connection, patient: str, sample_kinds: Collection[str]) 
             for entry in each.entries
             if each.treatment
         }
-        # Where no record is left, an id is its latest holder's.
+        # Where no record is left, an input belongs to the patient who was last named under its treatment id.
         holder = next((subject for _, subject, _, _ in rows if subject is not None), None)
         for seq, subject, received_at, line in rows:
             holder = subject or holder

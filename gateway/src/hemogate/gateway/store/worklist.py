@@ -1,7 +1,7 @@
 """The tubes that wait for a person.
 
 Each waits in one of the bench's queues at a time, which its record and the time decide. One that is referred is in
-the pathologist's as well, so that neither's work hides the other's.
+the pathologist's as well, so that it shows on both lists.
 """
 
 import sqlite3
@@ -52,7 +52,7 @@ def _parts(queue: Queue | None, now: float | None = None) -> list[_Part]:
 def waiting(
     db: sqlite3.Connection, queue: Queue | None, most: int, skip: int = 0, now: float | None = None
 ) -> list[Specimen]:
-    """Of one queue or of all, in the order in which to work. Of equals, the longest waiting comes first."""
+    """Of one queue or of all, in the order in which to work. Among equals, the longest waiting comes first."""
     tubes: list[Specimen] = []
     for part in _parts(queue, now):
         clauses = f"WHERE {part.where} ORDER BY {part.since}, rowid LIMIT ? OFFSET ?"

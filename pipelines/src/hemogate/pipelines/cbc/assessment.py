@@ -23,7 +23,7 @@ def sender_flags(cbc: Cbc) -> list[Flag]:
     """What follows from the sender's own account of a result. One that was not understood may be a warning."""
     flags = [SENDER_FLAGS[cbc.status]] if cbc.status in SENDER_FLAGS else []
     for name in cbc.unread_fields or ():
-        # An age that nothing else gives has a flag of its own.
+        # An unread age is only noted here. If nothing else gives the age, `check.age` asks for a review.
         action: FlagAction = "note" if name in (*AGE_FIELDS, "birth_date", "extras", "ranges") else "review"
         flags.append(Flag("sender.unread", f"The field `{name}` was not understood", action))
     return flags
@@ -56,7 +56,7 @@ def assess(cbc: Cbc, checked: Checked, found: Findings, alarms: Iterable[str]) -
 
 
 def _kept_back(names: Iterable[str], values: Values, flags: list[Flag]) -> Values:
-    """The numbers among `names`. No rule keeps back a critical one, or the share that it was worked out from."""
+    """The values of `names` to keep back. A critical value is never one, nor the percentage that it came from."""
     if not names:
         return {}
     critical = {flag.analyte or "" for flag in flags if flag.critical}

@@ -88,7 +88,7 @@ def with_derived(values: dict[str, float | None]) -> Checked:
 
 
 def contradictions(values: dict[str, float | None], tolerance: float) -> list[Flag]:
-    """The arithmetic of a run, on values that a person reports. An absolute count must also fit its share."""
+    """A run's arithmetic checks, for values that a person reports. An absolute count must also fit its percentage."""
     checked = Checked(dict(values), {name: value for name, value in values.items() if value is not None})
     trusted = dict(checked.trusted)
     _check_red_cells(checked, tolerance)
@@ -216,7 +216,7 @@ def _check_red_cells(checked: Checked, tolerance: float) -> None:
         rbc, hgb, hct = get("rbc"), get("hgb"), get("hct")
     mcv, mch, mchc = get("mcv"), get("mch"), get("mchc")
     if mchc and mchc > _HIGHEST_TRUE_MCHC:
-        message = f"No red cell holds MCHC {mchc:g} g/dL: something in the specimen disturbs HGB, RBC or HCT"
+        message = f"MCHC {mchc:g} g/dL is too high to be true: something interferes with HGB, RBC or HCT"
         checked.flags.append(
             Flag("check.interference.mchc", message, "hold", "mchc", mchc, _HIGHEST_TRUE_MCHC)
         )

@@ -100,7 +100,7 @@ class Condition(Group):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if (self.below, self.above, self.at_least).count(None) < 2:
-            raise ValueError("give `below`, `above` and `at_least` a condition each")
+            raise ValueError("a condition takes only one of `below`, `above` and `at_least`")
         tests_value = (
             self.limit is not None or self.delta or self.state not in (None, "incomplete_differential")
         )

@@ -8,9 +8,9 @@ from hemogate.pipelines.flags import Flag
 
 @dataclass
 class Hindsight:
-    """Counts are named by their ids. With any hindsight, no risk is scored and no example kept: they decide nothing."""
+    """Counts are named by their ids. Risk scores and training examples are skipped, since no decision needs them."""
 
-    # The counts whose tube no later input reads, and those whose patient's history none reads.
+    # The counts after which no input reads their tube, and those after which none reads their patient's history.
     last_of_tube: Container[str] = ()
     last_of_patient: Container[str] = ()
     # The flags that its analyzer's state gave each count. With these, controls and drift are not judged again.

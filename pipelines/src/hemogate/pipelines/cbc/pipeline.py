@@ -211,7 +211,7 @@ class CbcPipeline(SpecimenPipeline):
             answer["unevaluated"] = found.unevaluated
         usable = cbc.status != "cancelled" and not specimen.identity and strictest(flags) != "hold"
         if usable:
-            # A model learned from a steady analyzer has no say on a drifting one's results.
+            # The model learned from steady analyzers, so it may waive no rule while this one drifts or is stopped.
             unsteady = drifting or bool(stop and strictest(stop) == "hold")
             reviewer.advise(item.id, flags, answer, may_waive=not unsteady)
             counted = any(run.decision != "hold" for run in specimen.runs)

@@ -77,7 +77,11 @@ class ReferenceRanges:
     def _choose(self, band: Band, names: tuple[str, ...], analyzers: tuple[tuple[str, Range], ...]) -> Ranges:
         packaged, site = self._for_band(band)
         is_infant = bool(band[0]) and band[0][0] < 1
-        sent = {name: each for name, each in analyzers if not is_infant or _suits(each, packaged.get(name))}
+        sent = {
+            name: each
+            for name, each in analyzers
+            if not is_infant or _suits_an_infant(each, packaged.get(name))
+        }
         ranges = packaged | sent | site
         return {name: ranges[name] for name in names if name in ranges}
 
@@ -94,7 +98,7 @@ class ReferenceRanges:
         return packaged, _ranges_in(site, people)
 
 
-def _suits(sent: Range, infants: Range | None) -> bool:
+def _suits_an_infant(sent: Range, infants: Range | None) -> bool:
     """Many analyzers send an adult's range for every age. An infant's must include the packaged range's middle."""
     low, high = infants or (None, None)
     return low is None or high is None or (sent[0] or 0) <= (low + high) / 2 <= (sent[1] or inf)

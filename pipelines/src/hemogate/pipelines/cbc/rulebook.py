@@ -92,7 +92,7 @@ class Rulebook(Section):
         return self
 
     def is_worse(self, name: str, earlier: float, value: float, *, low: bool) -> bool:
-        """Whether it has clearly moved on, downwards with `low` and else upwards. A halving always has."""
+        """Whether the value is clearly lower (with `low`) or higher than before. A fall to half always counts."""
         if low and value <= earlier / 2 < earlier:
             return True
         return (value < earlier) == low and not self.worse.get(name, self.worse[OTHER]).allows(earlier, value)
@@ -120,7 +120,9 @@ def read_rulebook(site_file: Path | None = None) -> Rulebook:
             if isinstance(rule, dict) and "when" not in rule:
                 raise ValueError(f"there is no rule {id} to change; a new rule needs `when`")
         if document != packaged and document["version"] == packaged["version"]:
-            raise ValueError(f"give it a `version` other than {packaged['version']}, for results to name")
+            raise ValueError(
+                f"give it a `version` other than {packaged['version']}, so that results show which rules they had"
+            )
         return Rulebook.model_validate(document)
 
     return Rulebook(**packaged) if site_file is None else read_site_file(site_file, over_packaged)

@@ -1,7 +1,7 @@
 """The review rules, applied to one count.
 
-Conditions are indexed by what can set them off: a value outside an analyte's quiet range, a failed delta, a
-missing result, an alarm, an age or a place. A normal count therefore evaluates none of them.
+Conditions are indexed by what can set them off: a value outside an analyte's quiet range (in which no rule can
+fire), a failed delta, a missing result, an alarm, an age or a place. A normal count therefore evaluates none of them.
 """
 
 import re
@@ -25,7 +25,7 @@ from hemogate.pipelines.cbc.wrong_patient import WrongPatientCheck
 from hemogate.pipelines.flags import Flag, FlagAction
 from hemogate.pipelines.specimens.record import Ranges
 
-# What begins an analyzer's reading of its own numbers, such as "note: Anemia". It decides nothing.
+# The prefix of an analyzer's interpretive message, such as "note: Anemia". It decides nothing.
 _REMARK = "note:"
 _CLASSES = {f"{cell}_{form}": cell for cell in (*WHITE_CELLS, *THREE_PART_CELLS) for form in ("abs", "pct")}
 _FIVE_COUNTS = {f"{cell}_abs" for cell in WHITE_CELLS}

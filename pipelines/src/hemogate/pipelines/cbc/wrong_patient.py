@@ -22,7 +22,7 @@ _RED_CELL_INDICES = ("mcv", "mch", "rdw")
 _TOGETHER = (_RED_CELL_INDICES, ("plt", "mpv"))
 Side = Literal["same", "different"]
 DEGREES_OF_FREEDOM: dict[Side, int] = {"same": 3, "different": 6}
-# A patient drifts. After this many hours, the variance is twice that of two tubes drawn at once.
+# A patient's values drift. After this many hours, the variance is twice that of two tubes drawn at once.
 _DOUBLING_HOURS = 36
 # Bleeding and transfusion exchange red cells. The indices' spread grows by this times the log ratio of HGB.
 _EXCHANGE = 2

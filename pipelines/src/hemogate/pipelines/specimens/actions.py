@@ -149,7 +149,7 @@ class Verify(_WithSlide, kw_only=True):
     run: OptionalIdentifier = None
     values: Annotated[dict[_Name, float | None], Meta(max_length=100)] = field(default_factory=dict)
     reason: Note = ""
-    # Otherwise they are reported, with a mark and a note.
+    # Refuse values that contradict each other. Otherwise they are reported, with a mark and a note.
     refuse_contradictions: bool = False
     morphology: Annotated[list[_Name], Meta(max_length=50)] = field(default_factory=list)
     comment: Note = ""
@@ -249,7 +249,9 @@ class AddTests(SpecimenAction, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if unknown := [test for test in self.tests if test not in TESTS]:
-            raise ValueError(f"{unknown[0]!r} is no test that can be added; they are {', '.join(TESTS)}")
+            raise ValueError(
+                f"{unknown[0]!r} is not a test that can be added; choose from {', '.join(TESTS)}"
+            )
         _require("".join(self.tests), "choose the `tests` to add")
 
 

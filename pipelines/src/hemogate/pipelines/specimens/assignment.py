@@ -1,4 +1,4 @@
-"""The steps of the lifecycle that change whose a tube or a run is. What follows from them needs a person."""
+"""The steps of the lifecycle that change a tube's or a run's ids. A person must verify the tube afterwards."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ _PARTICULARS = ("age_years", "birth_date", "sex", "ward")
 
 def assign(specimen: Specimen, entry: Event, ids: Specimen, limits: Limits) -> list[Report]:
     """Give the tube the sample id and the patient of `ids`. `limits` are that patient's."""
-    sent = _leave_ids(specimen, entry, ids, limits)
+    sent = _change_ids(specimen, entry, ids, limits)
     specimen.sample_id = ids.sample_id
     if not specimen.reported:
         return settle(specimen, entry.at)
@@ -34,7 +34,7 @@ def merge(
     """Assign an id that already has a tube: the runs, labels and calls become that tube's."""
     if specimen.sample_id == into.sample_id and specimen.report and specimen.report.status != "cancelled":
         raise UnusableInput(
-            "this would make it another tube, which has its own report; cancel one of the two"
+            "another tube has these ids, and this one has already been reported; cancel one of the two"
         )
     if specimen.standing("verify", "correct", "cancel"):
         raise UnusableInput(
@@ -42,7 +42,7 @@ def merge(
         )
     if len(into.runs) + len(specimen.runs) > MAX_RUNS:
         raise UnusableInput(f"the tube with this id would have more than {MAX_RUNS} runs")
-    sent = _leave_ids(specimen, entry, into, limits)
+    sent = _change_ids(specimen, entry, into, limits)
     moved = [event for event in specimen.events if event.kind in (*LABELS, "refer", "answer", "acknowledge")]
     runs, specimen.runs, specimen.reopened, specimen.order = specimen.runs, [], None, None
     specimen.on_smear = None
@@ -116,8 +116,8 @@ def _void_calls(calls: Iterable[Event]) -> None:
         call.runs, call.called = [], {}
 
 
-def _leave_ids(specimen: Specimen, entry: Event, ids: Specimen, limits: Limits) -> list[Report]:
-    """What went out under other ids is cancelled there, and the new ones start without a final."""
+def _change_ids(specimen: Specimen, entry: Event, ids: Specimen, limits: Limits) -> list[Report]:
+    """A report that went out under wrong ids is cancelled, and the tube then counts as having had no final."""
     lifecycle.check_reportable(specimen)
     entry.before, entry.after = ({name: getattr(each, name) for name in _IDS} for each in (specimen, ids))
     if entry.before == entry.after and not specimen.identity and ids.order is specimen.order:
@@ -128,7 +128,7 @@ def _leave_ids(specimen: Specimen, entry: Event, ids: Specimen, limits: Limits) 
         entry.reason = entry.reason or ("Reported under a wrong id" if specimen.report else None)
         report = reports.taken_back(specimen, "cancelled", entry)
         specimen.had_final = specimen.corrected = False
-    # A call named a patient or, with none, a sample id. One about an unread tube reached nobody's doctor.
+    # A call was about the patient or, with none, the sample id. It no longer counts if that was wrong or unread.
     keeps_patient = specimen.patient_id is not None and not wrong - {"sample_id"}
     is_anothers = not keeps_patient and (bool(wrong) or is_unread(specimen.sample_id))
     lifecycle.record(specimen, entry)

@@ -62,7 +62,7 @@ class SpecimenPipeline(Pipeline):
         return []
 
     def reassess(self, specimen: Specimen, run: Run, state: State) -> Assessment | None:
-        """A run by what its tube now says of the patient. None where that changes nothing."""
+        """A run's assessment for the patient as the tube now has them. None where that changes nothing."""
         return None
 
 
@@ -104,7 +104,7 @@ class SpecimenDecisions(Pipeline):
             yield from report_results(sent, item, names)
 
     def _orders_under(self, action: Action, register: Register, tube: Specimen) -> list[Order | None]:
-        """A person who assigns a tube may speak of anyone for whom its new id was ordered."""
+        """The orders under an assigned sample id. Their patients' names may be in the person's reason."""
         if not isinstance(action, actions.Assign):
             return []
         named = structs.replace(tube, sample_id=(action.sample_id or tube.sample_id).strip())
@@ -144,11 +144,11 @@ class SpecimenDecisions(Pipeline):
             case actions.Reopen():
                 return lifecycle.reopen(specimen, entry)
             case actions.Cancel():
-                # An order that was never answered from this tube may be another's, which is yet to come.
+                # If this tube never answered the order, the order may be for another tube that is yet to come.
                 last = specimen.report
                 is_answered = last and last.order and fits_order(specimen, specimen.order)
                 if specimen.identity and specimen.order and not is_answered:
-                    self._part_order(item, specimen, state)
+                    self._detach_order(item, specimen, state)
                 return lifecycle.cancel(specimen, entry)
             case actions.AddTests():
                 entry.tests, urgent = action.tests, specimen.order and specimen.order.urgent
@@ -190,7 +190,7 @@ class SpecimenDecisions(Pipeline):
     ) -> list[Report]:
         action, rack, pipeline = item.message, register.rack, self._pipelines[specimen.kind]
         if specimen.order and not specimen.runs:
-            raise UnusableInput("this tube has not been run; its ids are the LIS's to change")
+            raise UnusableInput("this tube has not been run; only the LIS can change its ids")
         if not specimen.runs:
             raise UnusableInput("this tube has been merged into another; assign its `run` there")
         sent: list[Report] = []
@@ -205,7 +205,7 @@ class SpecimenDecisions(Pipeline):
         ids = self._assigned_ids(action, specimen, state)
         others = register.under_sample_id(ids)
         if self._gives_up_order(action, specimen, ids):
-            self._part_order(item, specimen, state)
+            self._detach_order(item, specimen, state)
             ids.order = None
         if ids.order or entry.reason:
             # Its own order stands, or a person has given a reason against another patient's.
@@ -268,12 +268,12 @@ class SpecimenDecisions(Pipeline):
     def _may_adopt(self, ids: Specimen, ordered: Specimen) -> bool:
         return ids.order is None and same_patient(ids, ordered) is not False
 
-    def _part_order(self, item: Input[Any], specimen: Specimen, state: State) -> None:
+    def _detach_order(self, item: Input[Any], specimen: Specimen, state: State) -> None:
         assert specimen.order is not None
         person = patients.person_of(specimen.order, specimen.order.received_at, state.rack.zone)
         if person.patient_id and not specimen.isolated:
             person.patient_key = patients.key_for(state, person.patient_id, person.patient_authority)
-        ordered = ordering.part(specimen, specimen_id(item), person, item.received_at)
+        ordered = ordering.detach_order(specimen, specimen_id(item), person, item.received_at)
         for event in ordered.events:
             state.rack.move_inputs(specimen, ordered, event.id)
         state.rack.put(ordered)

@@ -44,16 +44,16 @@ FINDINGS = {
     "platelet_clumps": "Platelet clumps",
     "giant_platelets": "Giant platelets",
 }
-# It begins the code of a finding that is called.
+# The prefix of the flag's code for a finding that needs a call.
 CALLED_FINDING = "critical.smear."
 
-# What typed text calls the two findings that are called by default, besides their labels.
-_ALSO_CALLED = {
+# The words by which typed text names the two findings that need a call by default.
+_OTHER_WORDS = {
     "blasts": r"(myelo|lympho|mono|megakaryo)?blasts?\b|auer\b",
     "parasites": r"parasit|malaria|plasmodi|falciparum|vivax|babesi|trypanosom|microfilari",
 }
 _NAMED_BY = {
-    name: re.compile(rf"\b({_ALSO_CALLED.get(name, re.escape(label))})", re.IGNORECASE)
+    name: re.compile(rf"\b({_OTHER_WORDS.get(name, re.escape(label))})", re.IGNORECASE)
     for name, label in FINDINGS.items()
 }
 # "Non-falciparum malaria", "blasts not excluded", "blasts not seen before" and "CD34 negative blasts" deny nothing.
@@ -119,7 +119,7 @@ GRADES = (1, 2, 3)
 
 def percentages(counted: Mapping[str, float], cells: int) -> dict[str, float]:
     if unknown := counted.keys() - CELLS.keys():
-        raise UnusableInput(f"{min(unknown)!r} is no class of cell; the classes are {', '.join(CELLS)}")
+        raise UnusableInput(f"{min(unknown)!r} is not a class of cell; the classes are {', '.join(CELLS)}")
     if abs((total := sum(counted.values())) - cells) > 0.5:
         raise UnusableInput(f"the differential adds up to {total:g}, and `cells` is {cells}")
     return {name: round(100 * counted[name] / cells, 1) for name in CELLS if name in counted}
@@ -153,7 +153,7 @@ def replacing(slide: Slide, values: Values) -> Values:
 
 
 def absolute_counts(differential: Mapping[str, float], wbc: float | None) -> Values:
-    """In 10^9/L, of the classes that are no analyte."""
+    """In 10^9/L, of the classes that are not among the analytes."""
     return {cell: _absolute(wbc, share) for cell, share in differential.items() if cell not in WHITE_CELLS}
 
 

@@ -17,7 +17,7 @@ DAY = 86_400
 YEAR = 365.25 * DAY
 # A barcode means one tube for this long after its first run, and a label finds that tube for as long.
 BARCODE_SECONDS = 7 * DAY
-# A counter comes round again the next day, so it means one tube for less than a day.
+# A counter (a daily sample number) starts again the next day, so it means one tube for less than a day.
 COUNTER_SECONDS = 20 * 3600
 # A label's time may be rounded down to the minute.
 ROUNDING_SECONDS = 60
@@ -192,7 +192,7 @@ class Matcher:
         tube = (own or standing)[-1]
         if not fits_order(new, tube.order):
             return Match(tube, OTHERS_ORDER)
-        # An order and a run that name one patient tell a barcode's new tube from its last one.
+        # If the order and the run name the same patient, another patient's earlier tube under this id is no conflict.
         others = standing + earlier if not own else [] if counter else standing
         if any(same_patient(tube, other) is False for other in others):
             return Match(hold=TWO_PATIENTS)

@@ -1,6 +1,6 @@
 """The tube's state machine. Each step changes one record, and returns the reports to send.
 
-It holds these, whatever the order of the steps:
+These rules hold, whatever the order of the steps:
 
 - A tube has at most one final report under its ids. After that, only a corrected or a cancelled one goes out.
 - Nothing is signed while a hold, a review or a critical value is open.
@@ -45,6 +45,7 @@ from hemogate.pipelines.specimens.record import (
 from hemogate.pipelines.specimens.settings import SpecimenSettings
 
 MAX_EVENTS = 200
+# It is stored in `Specimen.reopened`, and `withdraw` matches on its wording.
 _LATE_SMEAR = "A smear was entered after the final report"
 
 # The critical values among these, and their ranges, by the limits for the tube's patient.
@@ -221,7 +222,7 @@ def sign(
     unchanged = last is not None and signing.same_content(last, report) and not report.amended
     if unchanged and not is_open:
         raise UnusableInput("this would change nothing in the report")
-    # Whoever verifies a panel without one of its tests gives that test up.
+    # Once a person verifies a panel without one of its tests, the tube stops waiting for that test.
     entry.tests = panels.lacking(specimen.order, report.values) if entry.kind == "verify" else []
     record(specimen, entry)
     specimen.reopened = None
@@ -289,7 +290,7 @@ def cancel(specimen: Specimen, entry: Event) -> list[Report]:
 
 
 def withdraw(specimen: Specimen, entry: Event) -> list[Report]:
-    """The event stays in the trail, and counts for nothing. A report that rested on it needs a person again."""
+    """The event stays in the trail, and no longer counts. A report that relied on it must be verified again."""
     wanted = [event for event in specimen.events if event.id == entry.entry]
     if (
         not wanted
@@ -301,7 +302,9 @@ def withdraw(specimen: Specimen, entry: Event) -> list[Report]:
     if event.withdrawn:
         raise UnusableInput("that entry is already withdrawn")
     if event.kind == "assign":
-        raise UnusableInput("an id is not withdrawn; assign the right one, to the tube or to one `run`")
+        raise UnusableInput(
+            "an assignment cannot be withdrawn; assign the right id, to the tube or to one `run`"
+        )
     decisions = specimen.standing(*work.DECISIONS)
     if event.kind in work.DECISIONS:
         by_people = [each for each in decisions if each.kind != "autoverify"]

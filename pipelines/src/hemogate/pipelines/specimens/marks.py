@@ -25,7 +25,7 @@ def marks_of(values: Values, ranges: Ranges, flags: Iterable[Flag]) -> dict[str,
 
 
 def changed_marks(last: Report, report: Report) -> list[str]:
-    """The values that stand, and now fall on another side of their range or of a critical limit."""
+    """The values that are unchanged, but now fall on another side of their range or of a critical limit."""
     return [
         name
         for name, value in report.values.items()

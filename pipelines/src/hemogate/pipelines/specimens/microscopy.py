@@ -79,7 +79,7 @@ def outcome(
     if "wbc" in by_hand:
         why_not: str | None = "a person entered it"
     elif said:
-        why_not = "the analyzer is said to have done so"
+        why_not = "a person confirmed that the analyzer has corrected it"
     elif not (why_not := analyzer_corrects(source, settings)) and nrbc < settings.correct_wbc_from_nrbc:
         why_not = f"there are fewer than {settings.correct_wbc_from_nrbc:g} per 100 white cells"
     if why_not:

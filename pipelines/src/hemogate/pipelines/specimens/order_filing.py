@@ -31,7 +31,7 @@ _TUBES_PER_NUMBER = 10
 
 
 class Orders(Pipeline):
-    """Nothing answers these messages but their acknowledgement, and a report that they make due."""
+    """These messages get no result of their own, though one may cause a report to be sent."""
 
     messages = (OrderMessage, PatientMessage)
     tables = (NUMBERS, patients.FROM_LIS, patients.STAYS, patients.MERGES)
@@ -96,9 +96,9 @@ class _Filing:
         if tube.runs:
             self._pipelines[tube.kind].follow(tube, self._state, former_patient)
 
-    def _review(self, tube: Specimen) -> ordering.Review:
+    def _recheck(self, tube: Specimen) -> ordering.Recheck:
         pipeline = self._pipelines[tube.kind]
-        return ordering.Review(
+        return ordering.Recheck(
             lambda run: pipeline.reassess(tube, run, self._state),
             lambda values: pipeline.limits(tube, self._state, values),
             tube.signed_report is not None and lookback.is_in_doubt(tube, self._state),
@@ -130,14 +130,14 @@ class _Filing:
                 raise UnusableInput("there is no such order to cancel")
             return []
         if is_unread(named):
-            raise UnusableInput("the order's sample id stands for one that was not read")
+            raise UnusableInput("the order's sample id is a placeholder for a barcode that was not read")
         for sample_id in earlier[::-1] if message.by_number else ():
             new = self._tube(sample_id, sent)
             if tube := self._register.matcher.match_number(
                 new, self._register.under_sample_id(new), changes=changes
             ):
                 return self._take(message, tube, sent, settings)
-        if earlier and not message.by_number and (left := self._left_behind(message, sent, earlier)):
+        if earlier and not message.by_number and (left := self._tube_to_move_from(message, sent, earlier)):
             return self._move(message, left, sent, settings)
         return self._take(message, self._tube_for(message, sent), sent, settings)
 
@@ -147,8 +147,8 @@ class _Filing:
         known = self._register.matcher.match_order(new, same_id_tubes, changes) if same_id_tubes else None
         return known or structs.replace(new, order=None)
 
-    def _left_behind(self, message: OrderMessage, sent: Order, earlier: list[str]) -> Specimen | None:
-        """The tube that waits for this order under its number, for want of a barcode, or under one that is changed."""
+    def _tube_to_move_from(self, message: OrderMessage, sent: Order, earlier: list[str]) -> Specimen | None:
+        """The unrun tube that holds this order under its order number, or under a barcode that this message changes."""
         probes, matcher = (self._tube(id, sent) for id in earlier), self._register.matcher
         matches = (
             matcher.match_number(new, self._register.under_sample_id(new), changes=False) for new in probes
@@ -173,7 +173,7 @@ class _Filing:
             self._state.rack.move_inputs(left, tube)
             self._state.rack.remove(left)
         else:
-            ordering.give_away(left, moved, tube.sample_id, self._entry())
+            ordering.move_panels(left, moved, tube.sample_id, self._entry())
             self._keep(left)
         return self._take(message, tube, sent, settings)
 
@@ -197,7 +197,7 @@ class _Filing:
         times = (each for each in (message.collected_at, message.start_at) if each and each.time() != time())
         start = self._now if tube.runs else self._seconds(next(times, None)) or self._now
         due_at = start + settings.seconds_allowed(order.urgent)
-        reports = ordering.take(tube, order, person, self._entry(), due_at, self._review(tube))
+        reports = ordering.take(tube, order, person, self._entry(), due_at, self._recheck(tube))
         self._keep(tube, former)
         for number in {panel.number for panel in sent.panels} - {""}:
             ids = list(dict.fromkeys([*(state.get(NUMBERS, number) or ()), tube.sample_id]))
@@ -279,7 +279,7 @@ class _Filing:
             person.birth_date, person.sex = given.birth_date or person.birth_date, given.sex or person.sex
             person.age_years = person.age_years if given.age_years is None else given.age_years
             person.patient_key = key
-        reports = ordering.update_patient(tube, order, person, self._entry(), self._review(tube))
+        reports = ordering.update_patient(tube, order, person, self._entry(), self._recheck(tube))
         self._keep(tube)
         return reports
 

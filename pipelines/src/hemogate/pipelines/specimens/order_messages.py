@@ -24,7 +24,7 @@ class FromLis(Message, kw_only=True):
     birth_date: date | None = None
     sex: OptionalIdentifier = None
     ward: OptionalIdentifier = None
-    # With these, going back to an earlier state is no duplicate of the message that first set it.
+    # With these, a message that restores an earlier state is not taken for a duplicate of the first.
     sent_at: datetime | None = None
     message_id: OptionalIdentifier = None
 

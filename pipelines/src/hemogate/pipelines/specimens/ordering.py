@@ -14,12 +14,13 @@ from hemogate.pipelines.specimens.order_messages import MAX_PANELS
 from hemogate.pipelines.specimens.record import Event, Order, Panel, Person, Report, Specimen
 from hemogate.pipelines.specimens.rejudging import Reassess, judge_again
 
+# It is stored in `Specimen.reopened`, and `_reinstate` matches on its wording.
 _CANCELLED = "The LIS cancelled the order"
 _NEW_FINDINGS = "What the LIS says of the patient raised new flags"
 
 
-class Review(NamedTuple):
-    """What it takes to look at a tube's results again."""
+class Recheck(NamedTuple):
+    """What is needed to judge a tube's results again."""
 
     # A run's flags and ranges, by what its tube now says of the patient.
     reassess: Reassess
@@ -64,7 +65,7 @@ def revised(known: Order | None, sent: Order, action: str) -> Order:
 
 
 def take(
-    specimen: Specimen, order: Order, person: Person, entry: Event, due_at: float, review: Review
+    specimen: Specimen, order: Order, person: Person, entry: Event, due_at: float, recheck: Recheck
 ) -> list[Report]:
     """Give a tube its new or changed order. `person` is the order's patient, at the tube's time."""
     known, was_due = specimen.order, specimen.due_at if panels.awaited(specimen) else None
@@ -90,8 +91,8 @@ def take(
         ward = None if known and specimen.ward else person.ward
         lifecycle.take_patient(specimen, structs.replace(person, age_years=age, ward=ward))
         if specimen.person != judged_as or known is None:
-            judge_again(specimen, review.reassess, review.limits, _NEW_FINDINGS, entry.at)
-    return settle(specimen, entry.at, _owed(specimen, entry, review))
+            judge_again(specimen, recheck.reassess, recheck.limits, _NEW_FINDINGS, entry.at)
+    return settle(specimen, entry.at, _report_to_resend(specimen, entry, recheck))
 
 
 def _reinstate(specimen: Specimen) -> None:
@@ -104,13 +105,13 @@ def _reinstate(specimen: Specimen) -> None:
             run.decision = strictest(run.assessment.flags)
 
 
-def _owed(specimen: Specimen, entry: Event, review: Review) -> Report | None:
+def _report_to_resend(specimen: Specimen, entry: Event, recheck: Recheck) -> Report | None:
     """The report again, if it answers a panel whose number it did not carry, or if a value's mark has changed."""
     if (last := specimen.signed_report) is None:
         return None if work.is_cancelled(specimen) else reports.preliminary(specimen, entry.id, entry.at)
-    if work.status_and_queue(specimen)[1] or (report := reports.again(specimen, last, entry)) is None:
+    if work.status_and_queue(specimen)[1] or (report := reports.resent(specimen, last, entry)) is None:
         return None
-    if review.is_in_doubt:
+    if recheck.is_in_doubt:
         specimen.reopened = work.REOPENED
         entry.reason = f"{entry.reason}. Its analyzer was stopped after this run, so it is verified again"
         return None
@@ -135,7 +136,7 @@ def cancel(specimen: Specimen, cancelled: Sequence[Panel], entry: Event, sent_at
 
 
 def update_patient(
-    specimen: Specimen, order: Order | None, person: Person, entry: Event, review: Review
+    specimen: Specimen, order: Order | None, person: Person, entry: Event, recheck: Recheck
 ) -> list[Report]:
     """Follow a transfer or a correction. A tube whose identity is in doubt keeps what came with its runs."""
     differs = (person.birth_date, person.sex) != (specimen.birth_date, specimen.sex) and not specimen.identity
@@ -154,8 +155,8 @@ def update_patient(
         specimen.person = person
         for run in specimen.runs:
             run.person = run.person and person
-        judge_again(specimen, review.reassess, review.limits, _NEW_FINDINGS, entry.at)
-        report = _owed(specimen, entry, review) if specimen.runs else None
+        judge_again(specimen, recheck.reassess, recheck.limits, _NEW_FINDINGS, entry.at)
+        report = _report_to_resend(specimen, entry, recheck) if specimen.runs else None
     lifecycle.note(specimen, entry)
     return settle(specimen, entry.at, report)
 
@@ -193,8 +194,8 @@ def add_tests(specimen: Specimen, entry: Event, due_at: float) -> list[Report]:
     return settle(specimen, entry.at)
 
 
-def part(specimen: Specimen, new_id: str, person: Person, now: float) -> Specimen:
-    """Take the order off a tube that is not its own. It waits again, in the record that is returned."""
+def detach_order(specimen: Specimen, new_id: str, person: Person, now: float) -> Specimen:
+    """Take an order off a tube that it was not meant for. It waits again, in the record that is returned."""
     assert specimen.order is not None
     own = Specimen(
         new_id, specimen.kind, specimen.sample_id, specimen.order.received_at, now, specimen.simulated,
@@ -214,7 +215,7 @@ def adopt(specimen: Specimen, ordered: Specimen) -> None:
     specimen.events += [structs.replace(event, revision=specimen.revision + 1) for event in ordered.events]
 
 
-def give_away(specimen: Specimen, moved: Sequence[Panel], sample_id: str, entry: Event) -> None:
+def move_panels(specimen: Specimen, moved: Sequence[Panel], sample_id: str, entry: Event) -> None:
     """The LIS has put some of the panels of a tube that was never run on another."""
     assert specimen.order is not None
     kept = [panel for panel in specimen.order.panels if panel not in moved]

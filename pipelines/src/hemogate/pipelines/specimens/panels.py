@@ -1,4 +1,4 @@
-"""Ordered panels: the tests that each asks for, which of them still lack a result, and whose each value is."""
+"""Ordered panels: the tests that each asks for, which still lack a result, and which panel a value answers."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence

@@ -62,7 +62,7 @@ def id_in_key(key: str) -> str:
 
 
 def key_for(state: State, patient_id: str, authority: str | None) -> str:
-    """An id without an authority is its only known holder's. If it has several, it is none of theirs."""
+    """An id with no authority means the only patient known by it. If several have it, it gets a key of its own."""
     if authority and state.get(PATIENTS, own := key_of(patient_id, authority)):
         return own
     first = state.get(PATIENTS, patient_id)

@@ -47,7 +47,7 @@ WITHDRAWABLE = (
     "answer",
 )
 AUTO = "auto"
-# Among the names of a report's tests, it begins those of its extras.
+# The prefix that tells a report's extras from its analytes.
 EXTRA = "extras."
 # The one kind of specimen that is verified and reported to the LIS.
 BLOOD_COUNT = "cbc"
@@ -190,7 +190,7 @@ class SmearCriticals(Struct, omit_defaults=True, gc=False):
 
 
 class Answer(Struct, gc=False):
-    """A pathologist's."""
+    """A pathologist's answer to a referral."""
 
     by: str
     at: float
@@ -296,10 +296,10 @@ class Report(Struct, omit_defaults=True, gc=False):
     isolated: bool = False
     order: Order | None = None
     collected_at: float | None = None
-    # Values that stand, with another mark than in the last signed report.
+    # Values that are unchanged since the last signed report, but whose mark differs.
     amended: list[str] = []
     slide: Slide | None = None
-    # In 10^9/L, of the manual differential's classes that are no analyte.
+    # In 10^9/L, of the manual differential's classes that are not among the analytes.
     absolute_counts: Values = {}
     # The analyzer's WBC, where the report's is corrected for NRBC.
     uncorrected_wbc: float | None = None
@@ -366,6 +366,7 @@ class Specimen(Struct, array_like=True, gc=False):
 
     @property
     def reported(self) -> bool:
+        """Whether its kind is reported to the LIS. It does not say that a report has gone out."""
         return self.kind == BLOOD_COUNT
 
     @property

@@ -11,7 +11,7 @@ from hemogate.pipelines.specimens.record import Assessment, Run, Specimen
 # A run's flags and ranges as they are now. None leaves it as it is.
 Reassess = Callable[[Run], Assessment | None]
 
-_BY_RERUN = "A rerun said more of the patient, which changed the findings"
+_BY_RERUN = "A rerun gave new patient details, which changed the findings"
 _NEW_LIMITS = "The critical limits have changed since it was run"
 
 

@@ -22,10 +22,11 @@ ORDER_CANCELLED = Flag("order.cancelled", "The LIS has cancelled this tube's ord
 _ABNORMAL_SMEAR = Flag(
     "smear.abnormal", "This tube has an abnormal smear, which nobody has verified", "review"
 )
+# It is stored in flags' messages, and `as_first_run` matches on its wording.
 _ANSWERED = ". This tube was reviewed for it"
 _LATE = Flag(
     "rerun.late",
-    f"This id was first run over {COUNTER_SECONDS // 3600} hours apart from this. Check that it is the same tube",
+    f"This run is over {COUNTER_SECONDS // 3600} hours from this id's first run. Check that it is the same tube",
     "review",
 )
 
@@ -69,8 +70,8 @@ def _incomplete(specimen: Specimen, run: Run) -> Flag | None:
 def replaces(run: Run, earlier: Run, settings: SpecimenSettings) -> bool:
     """A run that is not held takes the place of one with a technical fault, if it repeats all of its tests.
 
-    Where only a counter joins them, it may be another person's, so it must also agree with what was sound.
-    So must one that completes a panel, since nothing was wrong with the earlier run.
+    If only a daily sample number joins them, it may be another person's, so it must also agree with the sound values.
+    The same holds for a run that completes a panel, since nothing was wrong with the earlier run.
     """
     old, new = earlier.assessment, run.assessment
     if not old.replaceable or strictest(new.flags) == "hold" or not new.values.keys() >= old.values.keys():
@@ -122,7 +123,7 @@ def as_first_run(flags: list[Flag]) -> list[Flag]:
 
 
 def _without_answered(specimen: Specimen, flags: list[Flag]) -> list[Flag]:
-    known = work.looked_into(specimen)
+    known = work.reviewed_reasons(specimen)
     return [
         structs.replace(flag, action="note", message=flag.message + _ANSWERED)
         if flag.action == "review" and not flag.critical and work.reason_of(flag) in known

@@ -30,7 +30,7 @@ T = TypeVar("T")
 def draft(specimen: Specimen, run: Run, status: ReportStatus, cause: str, now: float) -> Report:
     """The tube's next version, with the run's values. `cause` is the id of the input that leads to it."""
     version = specimen.report.version + 1 if specimen.report else 1
-    # A tube's id ends in the start of its first input's.
+    # A tube's id ends with the first 16 characters of its first input's id.
     is_first = version == 1 and specimen.id.endswith(cause[:16])
     assessment = run.assessment
     report = Report(
@@ -115,7 +115,7 @@ def answers_the_order(specimen: Specimen, report: Report) -> bool:
     return panels.answered(specimen.order, report.values) <= panels.answered(report.order, report.values)
 
 
-def again(specimen: Specimen, last: Report, entry: Event) -> Report | None:
+def resent(specimen: Specimen, last: Report, entry: Event) -> Report | None:
     """The signed values, with the ranges of the patient who is now known. None if the LIS would learn nothing."""
     run = specimen.run(last.run) or specimen.runs[0]
     fresh = draft(specimen, run, "corrected", entry.id, entry.at)

@@ -60,7 +60,7 @@ _COMMENTS = [
 class DifferentialSettings(Section):
     # The analyzers whose WBC leaves out nucleated red cells, even in a run that reports none.
     analyzers_correct_wbc: list[str] = Field(default_factory=list)
-    # Those whose WBC includes them. Of any other, a person says which it is.
+    # Those whose WBC includes them. For an analyzer in neither list, a person is asked.
     analyzers_include_nrbc: list[str] = Field(default_factory=list)
     # Per 100 white cells.
     correct_wbc_from_nrbc: float = Field(5, ge=0)
@@ -92,7 +92,7 @@ class DifferentialSettings(Section):
     @classmethod
     def _over_defaults(cls, given: dict[str, str]) -> dict[str, str]:
         if unknown := given.keys() - _KEYS.keys():
-            raise ValueError(f"{min(unknown)!r} is no class of cell; the classes are {', '.join(_KEYS)}")
+            raise ValueError(f"{min(unknown)!r} is not a class of cell; the classes are {', '.join(_KEYS)}")
         keys = {cell: key.lower() for cell, key in (_KEYS | given).items()}
         for key in keys.values():
             if len(key) != 1 or not key.isalpha():

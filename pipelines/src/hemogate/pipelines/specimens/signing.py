@@ -86,7 +86,7 @@ def pick_run(specimen: Specimen, entry: Event, settings: SpecimenSettings) -> Ru
 
 
 def has_fault(run: Run) -> bool:
-    """Whether its hold keeps back numbers, as against only a result that is missing."""
+    """Whether its hold keeps back measured numbers, and is not just for a missing result."""
     return any(run.assessment.values[name] is not None for name in run.assessment.pending)
 
 
@@ -201,11 +201,11 @@ def signed(
     found = smear.findings if smear and not _has_answered(specimen, smear, entry) else []
     report.morphology, report.comment = list(dict.fromkeys([*hand.morphology, *found])), hand.comment
     # The flags were advice to the person who has now decided.
-    report.verified_by, report.reason, report.flags = entry.author, entry.reason, _excusing_calls(run)
+    report.verified_by, report.reason, report.flags = entry.author, entry.reason, _covering_calls(run)
     return _with_changes(report, last) if specimen.had_final else report
 
 
-def _excusing_calls(run: Run) -> list[str]:
+def _covering_calls(run: Run) -> list[str]:
     """The notes on earlier tubes' calls that stand in for one about this run."""
     excused = {flag.code.replace("critical.", "called.") for flag in run.criticals if flag.called_before}
     return [f"{flag.code}: {flag.message}" for flag in run.assessment.flags if flag.code in excused]

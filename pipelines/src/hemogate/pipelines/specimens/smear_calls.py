@@ -1,4 +1,4 @@
-"""The step that follows every other on a tube with a smear: what of the smear must be called, as things are now.
+"""Which of a smear's values and findings need a call. It runs after every other step on a tube with a smear.
 
 A count's absolute values depend on the run and the patient, and either can change after it was entered.
 """
@@ -34,7 +34,7 @@ def judge(
     settings: SpecimenSettings,
     now: float,
 ) -> bool:
-    """Returns whether the record changed. As with a run's, no rerun and no cancellation ends a critical value."""
+    """Returns whether the record changed. As on a run, a critical value outlasts a rerun and a cancellation."""
     before, slide = specimen.on_smear, slide_steps.standing_slide(specimen)
     was = before or SmearCriticals()
     specimen.on_smear = found = _of_counts(specimen, slide, was, limits, settings)

@@ -8,6 +8,7 @@ DECISIONS = ("autoverify", "verify", "correct", "cancel", "close")
 RELEASE_OFF = Flag("release.off", "Automatic release is off, so a person verifies every count", "review")
 # They say only that the tube waits for a signature.
 ALREADY_OPEN = ("rerun.review_open", "rerun.critical_open", "smear.abnormal", RELEASE_OFF.code)
+# These are stored in `Specimen.reopened`, and the first two are matched on their wording.
 REOPENED = "Its final report was reopened"
 COUNTED = "A manual differential was entered"
 ANSWERED = "The pathologist has answered"
@@ -35,7 +36,7 @@ def untold_of_smear(specimen: Specimen) -> list[Flag]:
 
 
 def untold(specimen: Specimen) -> list[Flag]:
-    """A smear's critical values, and entered ones whose call was withdrawn or was about another."""
+    """A smear's critical values, and entered ones whose call was withdrawn or was about another patient."""
     waiting = {
         flag.code: flag
         for flag in specimen.entered_criticals
@@ -63,7 +64,7 @@ def reason_of(flag: Flag) -> str:
     return flag.code if flag.analyte or flag.value is not None else f"{flag.code}: {flag.message}"
 
 
-def looked_into(specimen: Specimen) -> set[str]:
+def reviewed_reasons(specimen: Specimen) -> set[str]:
     """The reasons that a smear or a person has answered. A changed result is a new reason each time."""
     seen = answered_by(specimen, "smear", "resolve", "verify", "correct")
     return {
@@ -128,7 +129,7 @@ def status_and_queue(specimen: Specimen) -> tuple[Status, Queue | None]:
 
 
 def _needs_look(specimen: Specimen, waiting: list[Run]) -> bool:
-    seen, known = answered_by(specimen, "smear", "resolve"), looked_into(specimen)
+    seen, known = answered_by(specimen, "smear", "resolve"), reviewed_reasons(specimen)
     return any(
         flag.action == "review" and flag.code not in ALREADY_OPEN and reason_of(flag) not in known
         for run in waiting
