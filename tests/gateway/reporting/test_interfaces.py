@@ -107,7 +107,7 @@ def test_the_page_says_what_the_store_lacks_and_names_no_patient(gateway):
     with visitor(gateway.url) as web:
         report = web.get("/report/file?from=2026-09-01&to=2026-10-03&format=json", timeout=300).json()
         text = words(web.get("/report?from=2026-09-01&to=2026-10-03&kept=1")).partition("As of")[2]
-    assert "The store holds nothing from before" in text
+    assert "oldest message arrived on" in text
     assert all(caution in text for caution in report["cautions"])
     named = [each["sample_id"] for key in ("never_called", "corrections") for each in report["lists"][key]]
     assert named and not any(sample_id in text for sample_id in named)

@@ -121,8 +121,19 @@ def test_an_erasure_is_told(db, months, october):
 
 
 def test_a_month_before_the_first_message_says_so(october):
-    assert any("holds nothing from before 2026-09" in each for each in october(date(2026, 8, 1))["cautions"])
-    assert not any("holds nothing" in each for each in october()["cautions"])
+    assert any("message arrived on 2026-09" in each for each in october(date(2026, 8, 1))["cautions"])
+    assert not any("oldest message" in each for each in october()["cautions"])
+
+
+@pytest.mark.parametrize("month", [date(2026, 8, 1), date(2026, 9, 1), OCTOBER])
+def test_late_messages_do_not_move_the_day_on_which_the_store_began(report_of, month):
+    stage = Stage()
+    stage.now = datetime(2026, 10, 9, 12, tzinfo=UTC).timestamp()
+    for days_late in (8, 20):
+        stage.count(f"LATE-{days_late}", at=stage.now - days_late * DAY)
+    assert any(
+        "oldest message arrived on 2026-10-09" in each for each in report_of(stage.db, month)["cautions"]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -67,13 +67,12 @@ def _under_format_1(period: Period, old: reads.Format1, retention: RetentionSett
         )
 
 
-def cautions(db: sqlite3.Connection, period: Period, now: float, earliest: float | None) -> Iterator[str]:
-    """`earliest` is the time of the period's first record."""
+def cautions(db: sqlite3.Connection, period: Period, now: float) -> Iterator[str]:
     if now < period.until:
         yield "The period is not over, so its figures will change."
     if (first := reads.first_arrival(db)) is None:
         yield "The store holds no message."
-    elif period.since + DAY < (first := min(first, earliest or first)):
-        yield f"The store holds nothing from before {period.local(first):%Y-%m-%d}. Earlier work is in no figure."
+    elif period.since + DAY < first:
+        yield f"The store's oldest message arrived on {period.local(first):%Y-%m-%d}. Earlier work may be missing."
     if erased := reads.erasures(db, period.since):
         yield f"{counted(erased, 'patient')} erased since the period began: their records are in no figure."

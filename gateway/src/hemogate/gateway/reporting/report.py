@@ -107,8 +107,7 @@ def _definitions(topic: Topic) -> Definitions:
 
 
 def _cautions(db: sqlite3.Connection, period: Period, now: float, found: Gathered) -> Iterator[str]:
-    dated = (found.rows[key]["at"] for key in ("volume", "criticals", "controls", "treatments"))
-    yield from gaps.cautions(db, period, now, min((each.min() for each in dated if len(each)), default=None))
+    yield from gaps.cautions(db, period, now)
     misdated = {"tube": reads.dated_elsewhere(db, period.since, period.until), "treatment": found.misdated}
     for noun in filter(misdated.get, misdated):
         yield (

@@ -20,7 +20,7 @@ _SUMMARY = {
     "alarms": ("alarms", "escalated", "time_to_acknowledge"),
     "accuracy": ("bias", "rmse"),
 }
-TIMES = "A time is given as its median / 90th percentile, with the number that it is known for."
+TIMES = "Times are given as median / 90th percentile, with the number of cases in which the time is known."
 _UNKNOWN = "unknown"
 
 
