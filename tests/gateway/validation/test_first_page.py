@@ -52,6 +52,22 @@ def test_a_lost_critical_value_shows_on_a_count_that_has_another(tmp_path):
     assert "1 count would stay critical, but lose a critical value" in said
 
 
+def test_a_count_with_another_critical_value_is_listed_with_what_it_gains(tmp_path):
+    file = table(tmp_path, "sample_id,plt,hgb\nTUBE-1,25,6\n")
+    found = validate(Request(settings(), settings(cbc={"critical_low": {"plt": 30}}), file))
+    (listed,) = (part for part in presentation.details(found, None) if "critical values differ" in part.title)
+    assert listed.rows[0]["Why"].startswith("Gained: PLT 25")
+
+
+@pytest.mark.parametrize(
+    ("film", "said"), [("", "No count has a smear"), ("no", "Of 1 smear read, none was abnormal")]
+)
+def test_without_an_abnormal_smear_the_page_says_that_misses_cannot_be_counted(tmp_path, film, said):
+    file = table(tmp_path, f"sample_id,plt,film\nTUBE-1,80,{film}\n")
+    found = validate(Request(settings(), settings(), file, smear_column="film"))
+    assert f"{said}, so missed findings cannot be counted" in str(presentation.summary(found))
+
+
 def test_a_column_of_smears_gives_the_missed_ones(tmp_path):
     rows = "sample_id;plt;Film positive\nTUBE-1;80;yes\nTUBE-2;85;no\nTUBE-3;90;\nTUBE-4;30;{}\n"
     both = settings(), settings(RULE_7.format(50), tmp_path)

@@ -110,7 +110,7 @@ def summary(found: Validation) -> list[Part]:
         parts.append(Part("On these counts", [" ".join(losses)], level="warning"))
     if not failures:
         tried = sum(case.found is not None for each in found.boundaries for case in each.cases)
-        own = f", and {_some(len(found.site_cases), 'case')} of your own" if found.site_cases else ""
+        own = f" and {_some(len(found.site_cases), 'case')} of your own" if found.site_cases else ""
         text = f"{_some(tried, 'boundary case')}{own} came out as the settings say."
         text += " No critical limit or rule was found to be less strict." * bool(
             found.differences and not concerns
@@ -167,14 +167,16 @@ def _rates(compared: Comparison) -> Part:
     )
     if others := len(compared.other_criticals):
         text += f" Another {others:,} would stay critical, but with other critical values."
-    if smears["read"]:
+    if smears["read"] and not smears["abnormal"]:
+        text += f" Of {_some(smears['read'], 'smear')} read, none was abnormal, so missed findings cannot be counted."
+    elif smears["read"]:
         text += (
             f" Of {_some(smears['abnormal'], 'abnormal smear')} among {smears['read']:,} read, the current settings"
             f" release {was['abnormal_released']:,} and the proposed {now['abnormal_released']:,}."
         )
     else:
         text += (
-            " None has a smear, so missed findings cannot be counted. In a table, --smear names their column."
+            " No count has a smear, so missed findings cannot be counted. Give a file's smears with --smear."
         )
     return Part("What changes", [text], rows)
 
@@ -203,7 +205,7 @@ def details(found: Validation, zone: tzinfo | None) -> list[Part]:
         parts.append(_tubes("Abnormal smears that would now be missed", missed, zone))
     if differing := [*compared.changed, *compared.other_criticals]:
         differing.sort(key=lambda each: (not each.loses_critical_value, each.proposed.decision != "release"))
-        parts.append(_tubes("Counts whose outcome differs", differing, zone))
+        parts.append(_tubes("Counts whose outcome or critical values differ", differing, zone))
     if rows := _cause_rows(compared):
         text = "Reviews that nothing else asked for. Only a smear that was read can show what such a review finds."
         parts.append(Part("Rules that alone cause reviews", [text], rows))
@@ -242,7 +244,7 @@ def _tubes(title: str, changes: list[Changed], zone: tzinfo | None) -> Part:
             "Proposed": outcome(each.proposed),
             "Why": ". ".join(
                 f"{word}: {message} [{code}]"
-                for word, flags in (("No longer", each.lost), ("Now", each.gained))
+                for word, flags in (("Lost", each.lost), ("Gained", each.gained))
                 for code, message in flags
             ),
             "Smear": {None: "", True: "abnormal", False: "normal"}[each.abnormal],
