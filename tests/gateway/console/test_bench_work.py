@@ -482,6 +482,15 @@ def test_each_form_shows_the_message_that_the_lis_then_gets(lab, sit):
     send("cancel", "Cancel the tube", {"Reason": "Clotted"}, ["a cancellation", "Clotted"], "cancelled")
 
 
+def test_a_preview_shows_no_report_until_one_of_two_runs_is_chosen(lab):
+    id = lab.run(**REVIEW)
+    lab.run(id, **REVIEW, WBC=(6.2, "10*3/uL"))
+    tube = wait_until(lambda: len((found := lab.tube(id))["runs"]) == 2 and found)
+    address, form = f"/worklist/preview?item={tube['id']}", {"do": "verify", "revision": tube["revision"]}
+    assert lab.web.post(address, data=form).text.strip() == "<p>Choose the run to report.</p>"
+    assert "a final report" in lab.web.post(address, data=form | {"run": tube["runs"][0]["id"]}).text
+
+
 def test_a_preview_says_why_a_form_would_be_refused_and_stores_nothing(lab):
     tube = lab.tube(lab.run(**REVIEW))
     form = {"do": "verify", "revision": tube["revision"], "value.plt": "9"}

@@ -74,7 +74,7 @@ def test_every_form_is_refused_once_someone_else_has_acted(bench, do):
     typed = dict.fromkeys(("told", "other", "reason", "note"), "as typed")
     response = bench.post(page, do, revision=1, **typed)
     assert response.status_code == 409
-    assert "verify by Ben" in words(response) and 'value="as typed"' in response.text
+    assert "verified by Ben" in words(response) and 'value="as typed"' in response.text
     assert bench.tube(page)["revision"] == 2
 
 

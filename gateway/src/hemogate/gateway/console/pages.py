@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from hemogate.gateway.console import assets, criticals, formats, lines
 from hemogate.gateway.console.forms import text
+from hemogate.gateway.console.timeline import ENTRY_NAMES
 from hemogate.gateway.monitoring.links import LinkState
 from hemogate.gateway.store import quality, worklist
 from hemogate.gateway.store.database import is_simulated
@@ -61,7 +62,7 @@ class PageTools:
             clock=partial(formats.moment, zone=self.zone, layout="%H:%M"), span=formats.span, number=formats.number,
             duration=formats.duration, signed=formats.signed, cell=format_cell, grouped="{:,}".format,
         )  # fmt: skip
-        self._templates.globals.update(link=link, static=assets.PREFIX, site=site)
+        self._templates.globals.update(link=link, static=assets.PREFIX, site=site, entry_names=ENTRY_NAMES)
 
     async def page(
         self,

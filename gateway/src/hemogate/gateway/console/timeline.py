@@ -6,6 +6,26 @@ from typing import Literal, NamedTuple
 from hemogate.gateway.store.reports import Stored
 from hemogate.pipelines.specimens.record import Event, Run, Specimen
 
+ENTRY_NAMES = {
+    "acknowledge": "Acknowledged",
+    "amend-call": "Call amended",
+    "resolve": "Resolved",
+    "autoverify": "Released automatically",
+    "verify": "Verified",
+    "correct": "Corrected",
+    "cancel": "Cancelled",
+    "assign": "Ids assigned",
+    "withdraw": "Entry withdrawn",
+    "refer": "Referred to a pathologist",
+    "answer": "Pathologist's answer",
+    "order": "Order",
+    "patient": "Patient updated",
+    "add-tests": "Tests added",
+    "reopen": "Reopened",
+    "rerun": "Marked for a rerun",
+    "close": "Closed without a report",
+}
+
 
 class Step(NamedTuple):
     at: float

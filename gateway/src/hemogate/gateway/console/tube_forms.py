@@ -6,6 +6,7 @@ from typing import Any
 from starlette.datastructures import FormData
 
 from hemogate.gateway.console.forms import quantity, text
+from hemogate.gateway.console.timeline import ENTRY_NAMES
 from hemogate.pipelines.analytes import ANALYTES
 from hemogate.pipelines.messages import UnusableInput
 from hemogate.pipelines.specimens import work
@@ -52,6 +53,12 @@ def as_if_complete(form: FormData) -> FormData:
     return FormData(
         [*form.multi_items(), *((name, each) for name, each in stand_ins.items() if not text(form, name))]
     )
+
+
+def check_run_chosen(form: FormData, tube: Specimen) -> None:
+    """The page saves no report of several runs until one is chosen, so a preview must not choose for it."""
+    if text(form, "do") in ("verify", "correct") and len(tube.runs) > 1 and not text(form, "run"):
+        raise UnusableInput("choose the run to report")
 
 
 def fields_of(action: str, form: FormData) -> dict[str, Any]:
@@ -104,4 +111,6 @@ def in_page_words(refusal: str) -> str:
     refusal = refusal.replace("yes or no for `wbc_already_corrected`", "whether it has")
     refusal = refusal.replace("say which in `values`", 'say which under "Change or withhold values"')
     refusal = re.sub(r"since revision \d+, and its status is \w+", "since you opened it", refusal)
+    for kind, name in ENTRY_NAMES.items():
+        refusal = re.sub(rf"(?<=[:;] ){kind}(?= by )", name.lower(), refusal)
     return re.sub(r"`(\w+)`", lambda field: field[1].replace("_", " "), refusal)

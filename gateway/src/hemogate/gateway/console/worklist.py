@@ -15,6 +15,7 @@ from hemogate.gateway.console.presence import Presence
 from hemogate.gateway.console.previews import Previews
 from hemogate.gateway.console.tube_forms import (
     as_if_complete,
+    check_run_chosen,
     in_page_words,
     may_release_with_smear,
     steps_of,
@@ -122,6 +123,7 @@ class WorklistPages:
             )
             author = person.author(person.user or text(form, "author"), right_for(tube))
             check_revision(tube, revision)
+            check_run_chosen(form, tube)
             steps = [
                 (action, message_of(tube, action, seen, fields, author))
                 for seen, (action, fields) in enumerate(steps_of(form, tube), revision)
