@@ -7,14 +7,14 @@ import re
 from xml.etree.ElementTree import fromstring, iterparse
 from zipfile import ZipFile
 
-# A format's pieces: quoted text, an escaped character, a part in brackets, or one character.
-_PIECE = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|.')
+# A format's pieces: quoted text, an escaped character, a spacer such as `_)`, a part in brackets, or one character.
+_PIECE = re.compile(r'"[^"]*"|[\\_].|\[[^\]]*\]|.')
 _CELL = re.compile(r"([A-Z]+)(\d+)")
 
 
 def _pattern(code: str) -> list[str]:
     """For a format that pads, its texts with "" for each digit's place. Empty for any other format."""
-    pieces = [piece for piece in _PIECE.findall(code.partition(";")[0]) if piece[0] != "["]
+    pieces = [piece for piece in _PIECE.findall(code.partition(";")[0].lstrip("#")) if piece[0] not in "[_"]
     if pieces.count("0") < 2 or any(len(piece) == 1 and piece not in "0-/() " for piece in pieces):
         return []
     return ["" if piece == "0" else piece.strip('"').removeprefix("\\") for piece in pieces if piece != '""']
