@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-faults test-lowest lint benchmark programs
+# The tests' folders are kept in memory where it has 4 GB free, which spares them the waits for a disk.
+MEMORY = $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 4e6 { print $$6 }')
+TEST_ENV = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= PYTEST_DEBUG_TEMPROOT=$(MEMORY)
+# More workers than the two cores that they are timed on, since many tests wait.
+WORKERS = -n 4 --dist worksteal
+
+.PHONY: demo test test-quick test-faults test-lowest lint benchmark programs
 
 demo: .venv/.run
 	$(BIN)/hemogate demo $(ARGS)
 
 test: .venv/.dev programs
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(TEST_ENV) $(BIN)/pytest $(WORKERS) $(ARGS)
+
+# A blood count's way from the wire to its release, without folders, processes or property tests.
+QUICK = tests/gateway/analyzers $(addprefix tests/pipelines/,cbc quality specimens)
+
+test-quick: .venv/.dev
+	$(TEST_ENV) $(BIN)/pytest -n 2 --dist worksteal -m "not uses_folder and not hypothesis" $(QUICK) $(ARGS)
 
 test-faults: .venv/.dev programs
 	$(BIN)/pytest tests/faults/long_*.py $(ARGS)
@@ -18,7 +30,7 @@ test-lowest: programs
 	$(PYTHON) -m venv .lowest
 	sed -n 's/[^"]*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .lowest/bounds.txt
 	.lowest/bin/pip install --quiet -c .lowest/bounds.txt -e '.[dev,serial,dask]'
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .lowest/bin/pytest -n 3 --dist worksteal $(ARGS)
+	$(TEST_ENV) .lowest/bin/pytest $(WORKERS) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -3,10 +3,17 @@
 set -eu
 PATH="$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"
 
-missing=""
-for program in mosquitto prometheus chromium openssl; do
-    command -v "$program" >/dev/null || missing="$missing $program"
-done
+find_missing() {
+    # The console's tests are twice as quick in Chromium's headless shell, which not every system packages.
+    shell=chromium-headless-shell
+    apt-cache show $shell >/dev/null 2>&1 || shell=""
+    missing=""
+    for program in mosquitto prometheus chromium $shell openssl; do
+        command -v "$program" >/dev/null || missing="$missing $program"
+    done
+}
+
+find_missing
 [ -n "$missing" ] || exit 0
 
 root=""
@@ -22,7 +29,9 @@ if command -v apt-get >/dev/null; then
         trap '$root rm -f "$policy"' EXIT
     fi
     $root apt-get update -qq
+    find_missing
     for program in $missing; do
+        echo "  $program"
         $root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$program" >/dev/null ||
             echo "Could not install $program; the tests that need it will say so."
         $root systemctl disable --now "$program" >/dev/null 2>&1 || true

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -12,12 +14,14 @@ from tests.support.walk_through import PASSWORD, Reader
 
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
+def installed():
     """tests/faults/long_install.py follows the laboratory's page with a new installation."""
-    program = tmp_path_factory.mktemp("bin") / "hemogate"
-    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "{forked.__file__}" "$@"')
-    program.chmod(0o700)
-    return program.parent
+    # A folder in memory may forbid programs.
+    with TemporaryDirectory() as folder:
+        program = Path(folder, "hemogate")
+        program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "{forked.__file__}" "$@"')
+        program.chmod(0o700)
+        yield program.parent
 
 
 def report_of(reader, config):

@@ -58,7 +58,7 @@ def without_batch_errors(rows):
     return learned
 
 
-def test_fifty_kills_amid_refits_and_promotions_lose_nothing_and_count_nothing_twice(broker, tmp_path):
+def test_fifty_kills_amid_refits_and_promotions_lose_nothing_and_count_nothing_twice(broker, disk_path):
     chance = random.Random(8)
     past, events = history("cbc"), mixed_traffic(chance)
     share = len(events) // KILLS + 1
@@ -69,7 +69,7 @@ def test_fifty_kills_amid_refits_and_promotions_lose_nothing_and_count_nothing_t
         distinct.append(undisturbed.db.execute("SELECT count(*) FROM inputs").fetchone()[0])
     with (
         Client(broker.port) as client,
-        Forked(broker.url, tmp_path / "data", "--simulated", env=EAGER_REFITS, wait=False) as gateway,
+        Forked(broker.url, disk_path / "data", "--simulated", env=EAGER_REFITS, wait=False) as gateway,
     ):
 
         def versions():

@@ -66,7 +66,7 @@ class Laboratory:
                     raise ValueError(code)
 
 
-def test_fifty_kills_leave_the_lis_with_each_tubes_latest_report_and_never_two_finals(tmp_path):
+def test_fifty_kills_leave_the_lis_with_each_tubes_latest_report_and_never_two_finals(disk_path):
     chance, (lis_port, hl7_port, astm_port) = random.Random(17), (free_port() for _ in range(3))
     env = NO_REFITS | {
         "HEMOGATE_LIS__URL": f"hl7://127.0.0.1:{lis_port}",
@@ -76,7 +76,7 @@ def test_fifty_kills_leave_the_lis_with_each_tubes_latest_report_and_never_two_f
     expected, steps, broken_off, killed = {}, deque(), 0, threading.Event()
     with (
         UnreliableLis(lis_port, seed=17, trouble=0.15) as lis,
-        Forked("none", tmp_path / "data", *listen, env=env) as gateway,
+        Forked("none", disk_path / "data", *listen, env=env) as gateway,
     ):
         lab = Laboratory(gateway, hl7_port, astm_port)
 

@@ -2,15 +2,17 @@
 
 import html
 import re
+import shutil
 from contextlib import contextmanager
-from functools import cache
 
 import httpx
 from playwright.sync_api import sync_playwright
 
 from hemogate.gateway.store import registry
 from hemogate.pipelines.interface import Candidate
+from tests.support.dialysis import calibrated_site
 from tests.support.processes import program, wait_until
+from tests.support.run_folder import once_a_run
 from tests.support.site import NORMAL, START, Site, history
 
 REVIEW = NORMAL | {"plt": 80}
@@ -58,9 +60,14 @@ def words(response):
 
 
 @contextmanager
-def chromium():
+def chromium(executable=None):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=_OFFLINE)
+        yield playwright.chromium.launch(executable_path=executable or program("chromium"), args=_OFFLINE)
+
+
+def light_chromium():
+    """Chromium's headless shell, on the systems that package it. It has no window to draw, which halves a test."""
+    return chromium(shutil.which("chromium-headless-shell"))
 
 
 def loaded_ms(tab, address):
@@ -68,22 +75,23 @@ def loaded_ms(tab, address):
     return tab.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
 
 
-@cache
-def _fitted(name, kind):
+@once_a_run
+def _risk_model():
     site = Site()
-    site.commit(history(kind)[:1500])
-    outcome = site.refit(name)
-    assert registry.versions(site.db, name), outcome
-    return registry.artifact(site.db, name, 1)
+    site.commit(history("cbc")[:1500])
+    outcome = site.refit("risk")
+    assert registry.versions(site.db, "risk"), outcome
+    return registry.artifact(site.db, "risk", 1)
 
 
 def add_model(db, proposed=False, report=None):
     """Register a working risk model, and return its version."""
-    candidate = Candidate("risk", _fitted("risk", "cbc"), {"rmse": 4.2}, True, report)
+    candidate = Candidate("risk", _risk_model(), {"rmse": 4.2}, True, report)
     return registry.add(db, candidate, START.timestamp(), proposed=proposed)
 
 
 def add_calibration(db):
     """Make active an Hct calibration for the simulated lines."""
-    version = registry.add(db, Candidate("hct", _fitted("hct", "spectrum"), {}, True), START.timestamp())
+    calibration = registry.artifact(calibrated_site().db, "hct", 1)
+    version = registry.add(db, Candidate("hct", calibration, {}, True), START.timestamp())
     registry.promote(db, "hct", version, "refit", START.timestamp())

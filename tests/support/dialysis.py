@@ -10,12 +10,21 @@ from hemogate.gateway.store import treatments
 from hemogate.simulators.blood_optics import START_NM, STEP_NM, Sensor
 from hemogate.simulators.dialysis import DURATION_SECONDS
 from hemogate.simulators.events import Scenario, simulated
-from tests.support.site import START, Site
+from tests.support.run_folder import once_a_run
+from tests.support.site import START, Site, copy_store
+
+
+@once_a_run
+def _calibrated_store():
+    site = Site(history_of="spectrum")
+    assert site.refit("hct")[0] == "promoted"
+    return site.db.serialize()
 
 
 def calibrated_site(data_dir=None):
-    site = Site(data_dir, history_of="spectrum")
-    assert site.refit("hct")[0] == "promoted"
+    site = Site(data_dir)
+    copy_store(_calibrated_store(), site.db)
+    site.engine.models.reload()
     return site
 
 

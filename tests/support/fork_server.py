@@ -28,9 +28,9 @@ _PRELOADED = [
 
 
 @contextmanager
-def serving():
+def serving(folder):
     """The server's address. It loads nothing until it is first called, and ends when its caller does."""
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+    with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address := f"{folder}/socket")
         listener.listen()
         command = [sys.executable, "-m", __name__, str(listener.fileno())]

@@ -1,8 +1,8 @@
 """The gateway's engine in the test's own process, and inputs to give it."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
-from functools import cache
 from itertools import islice
 
 from hemogate.gateway.intake.engine import Engine
@@ -17,6 +17,7 @@ from hemogate.pipelines.catalogue import build_pipelines
 from hemogate.pipelines.settings import PipelineSettings
 from hemogate.simulators.catalogue import find_simulator
 from hemogate.simulators.events import Event, Scenario
+from tests.support.run_folder import once_a_run
 
 START = datetime(2027, 1, 2, 8, tzinfo=UTC)
 NORMAL = {"wbc": 6.1, "rbc": 4.7, "hgb": 14.1, "hct": 42.3, "mcv": 90, "mch": 30, "mchc": 33.3, "plt": 250}
@@ -41,14 +42,20 @@ def history(kind, **scenario):
     return list(find_simulator(kind).history(Scenario(START, **scenario)))
 
 
-@cache
-def _store_to_copy(history_of):
+@once_a_run
+def _store_after(history_of):
     """Making a store's tables takes longer than most tests do, and learning a history takes seconds."""
-    if history_of is None:
-        return open_scratch()
+    if not history_of:
+        return open_scratch().serialize()
     site = Site()
     site.commit(history(history_of))
-    return site.db
+    return site.db.serialize()
+
+
+def copy_store(serialized, db):
+    with closing(connect(":memory:")) as original:
+        original.deserialize(serialized)
+        original.backup(db)
 
 
 class Site:
@@ -57,10 +64,10 @@ class Site:
     With `history_of`, a new store has taken that simulator's history under the default settings.
     """
 
-    def __init__(self, data_dir=None, pipelines=None, history_of=None, **sections):
+    def __init__(self, data_dir=None, pipelines=None, history_of="", **sections):
         self.db = open_store(data_dir) if data_dir else connect("")
         if history_of or not data_dir:
-            _store_to_copy(history_of).backup(self.db)
+            copy_store(_store_after(history_of), self.db)
         settings = PipelineSettings(**sections) if sections else _DEFAULTS
         self.engine = Engine(self.db, pipelines or build_pipelines(settings), UTC)
         self.reader = Reader(self.engine.kinds, UTC)

@@ -1,7 +1,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.console import chromium
 from tests.support.hospital import running
 
 expect.set_options(timeout=30_000)
@@ -12,12 +11,6 @@ def hospital(tmp_path_factory):
     with running(tmp_path_factory.mktemp("hospital")) as site:
         site.fill()
         yield site
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

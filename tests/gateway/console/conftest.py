@@ -10,7 +10,7 @@ from hemogate.gateway.store.database import open_store
 from hemogate.simulators.events import Scenario
 from hemogate.simulators.spectrum import Session
 from tests.support.client import Client
-from tests.support.console import add_calibration, add_model, answer_to_count, chromium, visitor
+from tests.support.console import add_calibration, add_model, answer_to_count, visitor
 from tests.support.processes import Gateway, Mosquitto, wait_until
 from tests.support.site import cbc
 
@@ -79,12 +79,6 @@ def bench(tmp_path_factory):
         visitor(gateway.url) as web,
     ):
         yield Bench(gateway, client, web)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture
