@@ -12,8 +12,8 @@ import trustme
 from hemogate.gateway.mqtt.settings import BrokerSettings
 from hemogate.gateway.settings import load_settings
 from tests.deploy.shipped import ShippedMosquitto, provision
-from tests.faults.gateways import NO_REFITS, Forked, stored
-from tests.support.processes import hemogate, wait_until
+from tests.faults.gateways import NO_REFITS, stored
+from tests.support.processes import Gateway, hemogate, wait_until
 from tests.support.site import cbc
 
 
@@ -35,7 +35,7 @@ def broker(site, tmp_path):
 
 def as_composed(broker, data_dir, name="gateway"):
     arguments, env = broker.service(name)
-    return Forked(broker.url, data_dir, *arguments[1:], env=env | NO_REFITS)
+    return Gateway(broker.url, data_dir, *arguments[1:], env=env | NO_REFITS)
 
 
 def count(sample_id):
@@ -80,7 +80,7 @@ def test_the_reader_of_results_gets_the_apis_actions_and_the_reports_and_no_devi
     arguments, env = broker.service("gateway")
     env |= NO_REFITS | {"HEMOGATE_HTTP__CONSOLE": "true"}
     with (
-        Forked(broker.url, tmp_path / "data", *arguments[1:], env=env) as gateway,
+        Gateway(broker.url, tmp_path / "data", *arguments[1:], env=env) as gateway,
         broker.account("lis", "hemogate/main/out/#") as lis,
         broker.account("xn-1") as device,
     ):
@@ -141,7 +141,7 @@ def test_each_failure_to_connect_names_its_cause_and_no_secret(broker, site, tmp
     ]
     for number, (settings, cause) in enumerate(cases):
         env = {f"HEMOGATE_BROKER__{key.upper()}": str(value) for key, value in settings.items() if value}
-        with Forked(settings["url"], tmp_path / f"data-{number}", env=env, wait=False) as gateway:
+        with Gateway(settings["url"], tmp_path / f"data-{number}", env=env, wait=False) as gateway:
             said = wait_until(lambda: (text := gateway.get("/readyz")[1]) != "not connected yet\n" and text)
             assert cause in said
             assert said == "ok\n" or said.strip() in gateway.log.read_text()

@@ -14,9 +14,6 @@ ROOT = Path(__file__).parents[2]
 NO_REFITS = {"HEMOGATE_REFIT__ENABLED": "false"}
 
 
-Forked = Gateway
-
-
 class Sabotaged(Gateway):
     def _new_process(self, log):
         return super()._new_process(log, prepare="tests.faults.sabotage:sabotage")

@@ -10,9 +10,9 @@ from msgspec import msgpack
 
 from hemogate.gateway.cli.stores import act, settings_for
 from hemogate.simulators.catalogue import SIMULATORS
-from tests.faults.gateways import Forked, stored, wait_for_answers
+from tests.faults.gateways import stored, wait_for_answers
 from tests.support.client import Client
-from tests.support.processes import wait_until
+from tests.support.processes import Gateway, wait_until
 from tests.support.site import Site, history, traffic
 
 KILLS = 50
@@ -69,7 +69,7 @@ def test_fifty_kills_amid_refits_and_promotions_lose_nothing_and_count_nothing_t
         distinct.append(undisturbed.db.execute("SELECT count(*) FROM inputs").fetchone()[0])
     with (
         Client(broker.port) as client,
-        Forked(broker.url, disk_path / "data", "--simulated", env=EAGER_REFITS, wait=False) as gateway,
+        Gateway(broker.url, disk_path / "data", "--simulated", env=EAGER_REFITS, wait=False) as gateway,
     ):
 
         def versions():

@@ -10,8 +10,8 @@ import pytest
 
 from hemogate.gateway.lis.retries import HOLD_SECONDS, RetrySchedule
 from hemogate.gateway.store.refusals import Again, Retry
-from tests.faults.gateways import NO_REFITS, Forked, Sabotaged, command
-from tests.support.processes import free_port, wait_until
+from tests.faults.gateways import NO_REFITS, Sabotaged, command
+from tests.support.processes import Gateway, free_port, wait_until
 from tests.support.unreliable_lis import FILE, HANG_UP, ScriptedLis, UnreliableLis
 from tests.support.wire import connect, oru, send_hl7
 
@@ -21,7 +21,7 @@ CRITICAL, LOW = {"PLT": ("5", "10*9/L")}, {"PLT": ("80", "10*9/L")}
 class Lab:
     """A gateway with no broker, between an analyzer on HL7 and this LIS."""
 
-    def __init__(self, stack, folder, lis, process=Forked, timeout=30):
+    def __init__(self, stack, folder, lis, process=Gateway, timeout=30):
         self.lis, self._analyzer = stack.enter_context(lis), free_port()
         env = NO_REFITS | {
             "HEMOGATE_LIS__URL": f"hl7://127.0.0.1:{lis._port}",

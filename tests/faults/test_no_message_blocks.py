@@ -12,10 +12,10 @@ from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.intake.queue import Intake
 from hemogate.gateway.intake.reader import Reader
 from hemogate.gateway.intake.suspects import ENGINE, FILE_NAME, MAX_CRASHES, REASON, Suspects
-from tests.faults.gateways import NO_REFITS, Forked, Sabotaged, answer, command, listed, stored
+from tests.faults.gateways import NO_REFITS, Sabotaged, answer, command, listed, stored
 from tests.support.client import Client
 from tests.support.pictures import phone_photograph
-from tests.support.processes import free_port, wait_until
+from tests.support.processes import Gateway, free_port, wait_until
 from tests.support.site import START, Site, cbc, traffic
 from tests.support.wire import connect, oru, send_hl7
 
@@ -63,7 +63,7 @@ def test_a_message_that_stops_the_process_is_set_aside_after_a_few_tries(
         assert ({each["reason"] for each in client.results("rejected")}, stored(gateway)) == ({REASON}, 3)
         gateway.stop()
         # With the fault mended, or if it was blamed for somebody's kills.
-        with Forked(broker.url, folder := gateway.data_dir, env=NO_REFITS):
+        with Gateway(broker.url, folder := gateway.data_dir, env=NO_REFITS):
             (item,) = listed(folder)
             said = command(folder, "rejected", "reprocess", item["id"], status=int(kind == "skin")).stderr
             if kind == "skin":
@@ -105,7 +105,7 @@ def test_an_analyzer_is_told_and_the_message_can_be_reprocessed_once_the_fault_i
         with connect(port) as connection:
             assert send_hl7(connection, oru(sample))[1] == [code]
         assert gateway.metric("hemogate_pipeline_faults_total") == 1
-    with Forked("none", folder, *listen, env=NO_REFITS) as gateway:
+    with Gateway("none", folder, *listen, env=NO_REFITS) as gateway:
         (item,) = listed(folder)
         command(folder, "rejected", "reprocess", item["id"])
         wait_until(lambda: gateway.query("SELECT sample_id FROM specimens") == [(sample,)])

@@ -17,9 +17,9 @@ from hemogate.gateway.store import registry
 from hemogate.gateway.store.database import open_store
 from hemogate.pipelines.interface import Artifact, Candidate
 from hemogate.pipelines.messages import UnusableInput
-from tests.faults.gateways import NO_REFITS, Forked, answer, command
+from tests.faults.gateways import NO_REFITS, answer, command
 from tests.support.client import Client
-from tests.support.processes import hemogate, wait_until
+from tests.support.processes import Gateway, hemogate, wait_until
 from tests.support.site import START, Site
 
 SUSPEND = Act("suspend", {"analyzer": "*", "reason": "Service", "author": "Ana", "decided_at": START})
@@ -68,7 +68,7 @@ def test_a_gateway_waits_for_a_command_and_a_command_for_another(settings, monke
     folder = settings.store.data_dir
     monkeypatch.setattr(dispatch, "PATIENCE_SECONDS", 0.3)
     other = open_store(folder, exclusive=True, briefly=True)
-    with Forked("none", folder, env=NO_REFITS, wait=False) as gateway:
+    with Gateway("none", folder, env=NO_REFITS, wait=False) as gateway:
         wait_until(lambda: "Waiting for a command" in gateway.log.read_text())
         with pytest.raises(UnusableInput, match="nothing was changed"):
             dispatch.carry_out(SUSPEND, settings)
@@ -80,7 +80,7 @@ def test_a_gateway_waits_for_a_command_and_a_command_for_another(settings, monke
 
 
 def test_only_who_can_read_the_folder_is_served_and_only_its_gateway_is_told(settings):
-    with Forked("none", folder := settings.store.data_dir, env=NO_REFITS):
+    with Gateway("none", folder := settings.store.data_dir, env=NO_REFITS):
         wait_until(lambda: channel.call(folder)).close()
         file = folder / channel.FILE_NAME
         assert stat.S_IMODE(file.stat().st_mode) == 0o600

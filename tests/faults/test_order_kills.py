@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import httpx
 
-from tests.faults.gateways import NO_REFITS, Forked
+from tests.faults.gateways import NO_REFITS
 from tests.support.orders import adt, order, strictly
-from tests.support.processes import free_port, hemogate, wait_until
+from tests.support.processes import Gateway, free_port, hemogate, wait_until
 from tests.support.unreliable_lis import UnreliableLis
 from tests.support.wire import astm, connect, send_astm, send_hl7
 
@@ -76,7 +76,7 @@ def test_fifty_kills_leave_the_lis_with_each_tubes_latest_report_and_never_two_f
     expected, steps, broken_off, killed = {}, deque(), 0, threading.Event()
     with (
         UnreliableLis(lis_port, seed=17, trouble=0.15) as lis,
-        Forked("none", disk_path / "data", *listen, env=env) as gateway,
+        Gateway("none", disk_path / "data", *listen, env=env) as gateway,
     ):
         lab = Laboratory(gateway, hl7_port, astm_port)
 

@@ -7,9 +7,9 @@ from hemogate.gateway.commands.dispatch import carry_out
 from hemogate.gateway.settings import load_settings
 from hemogate.gateway.store import registry
 from hemogate.pipelines.interface import Artifact, Candidate
-from tests.faults.gateways import NO_REFITS, Forked, answer
+from tests.faults.gateways import NO_REFITS, answer
 from tests.support.client import Client
-from tests.support.processes import free_port, wait_until
+from tests.support.processes import Gateway, free_port, wait_until
 from tests.support.wire import Lis
 
 
@@ -20,15 +20,15 @@ def test_a_simulated_first_message_does_not_keep_a_real_critical_from_the_lis(br
         assert answer(client, "real", values={"plt": 5})["critical"]
         assert wait_until(lis.samples) == ["real"]
     gateway.stop()
-    with Forked(broker.url, gateway.data_dir, "--simulated", wait=False) as trial:
+    with Gateway(broker.url, gateway.data_dir, "--simulated", wait=False) as trial:
         assert trial.process.wait(120) == 1
     assert "is a real data folder" in trial.log.read_text()
 
 
 def test_a_folder_that_was_declared_simulated_stays_so(broker, tmp_path):
-    with Forked(broker.url, tmp_path / "data", "--simulated", env=NO_REFITS):
+    with Gateway(broker.url, tmp_path / "data", "--simulated", env=NO_REFITS):
         pass
-    with Forked(broker.url, tmp_path / "data", env=NO_REFITS) as gateway, Client(broker.port) as client:
+    with Gateway(broker.url, tmp_path / "data", env=NO_REFITS) as gateway, Client(broker.port) as client:
         assert answer(client, "real")["isolated"]
         assert "isolated" not in answer(client, "trial", simulated=True)
     assert "This data folder is simulated" in gateway.log.read_text()

@@ -109,7 +109,9 @@ def test_a_failed_refit_is_visible_and_the_active_model_keeps_serving(broker, st
 def test_all_of_nhanes_is_answered_once(broker, start_gateway, public_data):
     gateway = start_gateway()
     with Client(broker.port, "hemogate/main/out/flags/#") as client:
-        hemogate("replay", public_data / "cbc/nhanes_cbc.csv.gz", "--broker", broker.url, "--rate", 0)
+        hemogate(
+            "replay", public_data / "cbc/nhanes_cbc.csv.gz", "--broker", broker.url, "--rate", 0, fresh=True
+        )
         wait_until(lambda: len(client.received) >= 87_195, 600)
         assert [gateway.metric(f"hemogate_{name}_total", kind="cbc") for name in ("inputs", "results")] == [
             87_195

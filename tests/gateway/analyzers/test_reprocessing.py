@@ -12,8 +12,8 @@ from hemogate.gateway.intake.entries import Delivery
 from hemogate.gateway.store.rejections import rejected_inputs, resubmit
 from hemogate.pipelines.cbc.pipeline import CbcPipeline
 from hemogate.simulators.events import Event
-from tests.faults.gateways import NO_REFITS, Forked, command, listed
-from tests.support.processes import wait_until
+from tests.faults.gateways import NO_REFITS, command, listed
+from tests.support.processes import Gateway, wait_until
 from tests.support.site import START, Site, cbc
 
 ORU = b"MSH|^~\\&|X||||20270102080000||ORU^R01|1|P|2.5\rOBR|1||S1||||20270102080000\rOBX|1|NM|HGB||4.6|g/dL|||||F\r"
@@ -44,7 +44,7 @@ def test_a_message_that_was_set_aside_waits_for_the_gateway_and_its_settings(tmp
         site.engine.commit([site.reader.read(suspects.set_aside(delivery))], START.timestamp())
     site.db.close()
     command(folder, "rejected", "reprocess", *(each["id"] for each in listed(folder)))
-    with Forked("none", folder, env=NO_REFITS | {"HEMOGATE_SITE__AUTOMATIC_RELEASE": "false"}) as gateway:
+    with Gateway("none", folder, env=NO_REFITS | {"HEMOGATE_SITE__AUTOMATIC_RELEASE": "false"}) as gateway:
         wait_until(lambda: len(gateway.query("SELECT 1 FROM specimens")) == 2)
         assert gateway.query("SELECT kind, status FROM specimens ORDER BY kind") == [
             ("cbc", "review"),

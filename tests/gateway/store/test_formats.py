@@ -11,8 +11,8 @@ import pytest
 from hemogate.gateway.store import migrations
 from hemogate.gateway.store.database import open_reader, open_store
 from hemogate.pipelines.messages import UnusableInput
-from tests.faults.gateways import NO_REFITS, Forked
-from tests.support.processes import hemogate
+from tests.faults.gateways import NO_REFITS
+from tests.support.processes import Gateway, hemogate
 from tests.support.site import Site, cbc, traffic
 
 LATER = (
@@ -106,7 +106,7 @@ def test_a_folder_with_other_uses_keeps_its_permissions(folder):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts the bytes that a process reads")
 def test_a_restart_reads_no_more_for_a_longer_history(broker, tmp_path):
     events, read, size = traffic("cbc", 20_000), [], []
-    with Forked(broker.url, tmp_path / "data", env=NO_REFITS) as gateway:
+    with Gateway(broker.url, tmp_path / "data", env=NO_REFITS) as gateway:
         for some in (events[:2000], events[2000:]):
             gateway.kill()
             with closing((site := Site(gateway.data_dir)).db):

@@ -132,7 +132,7 @@ def test_a_child_gets_no_weights_and_is_not_selected_for_learning():
 
 def test_the_score_on_vienna_and_the_learners_error(public_data):
     path = public_data / "cbc/vienna_bacteremia.csv.gz"
-    found = json.loads(hemogate("fit", "risk", path, "--target", "bacteremia", "--json").stdout)
+    found = json.loads(hemogate("fit", "risk", path, "--target", "bacteremia", "--json", fresh=True).stdout)
     areas = {row["score"]: row["auc"] for row in found["outcome_auc"]}
     assert areas["xgboost"] > areas["risk"] > max(0.63, areas["out_of_range"], areas["literal"])
     assert max(found["candidates"][name]["rmse"] for name in ("bls", "lslc", "sce", "inn")) < 2
