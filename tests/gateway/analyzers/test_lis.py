@@ -1,6 +1,7 @@
 """Results on to the LIS. The `hl7` library parses and acknowledges them."""
 
 import json
+from functools import cache
 
 import hl7
 import httpx
@@ -28,7 +29,9 @@ def first_report(values=NORMAL, **fields):
     return bench.reports(bench.run(values, sample_id="S1", **fields))[0]
 
 
-RELEASED = first_report()
+@cache
+def released_report():
+    return first_report()
 
 
 def rows(message):
@@ -40,7 +43,7 @@ def rows(message):
 
 
 def test_a_released_count_is_final_with_loinc_codes_and_ucum_units():
-    message = hl7.parse(message_for(RELEASED))
+    message = hl7.parse(message_for(released_report()))
     assert (str(message.segment("MSH")[9]), message["MSH.F11"], message["MSH.F12"]) == (
         "ORU^R01^ORU_R01",
         "P",
@@ -122,7 +125,7 @@ def test_each_later_report_has_a_status_for_each_analyte_and_names_its_verifier(
 @given(st.text("ab|^~\\&\r\n\x0b\x1cµ日.F", min_size=1))
 def test_text_stays_text(text):
     odd = {"sample_id": f"S{text}.", "flags": [f"alarm: {text}."], "patient_authority": text}
-    data = message_for(structs.replace(RELEASED, **odd, extras={text: (text, text)}))
+    data = message_for(structs.replace(released_report(), **odd, extras={text: (text, text)}))
     message = hl7.parse(data)
     assert (message["OBR.F3"], message["NTE.F3"], len(message)) == (f"S{text}.", f"alarm: {text}.", 15)
     assert not {0x0B, 0x1C} & set(data)
@@ -132,7 +135,7 @@ def test_every_analyte_has_a_loinc_code_that_is_read_back_as_itself():
     assert {
         name: PROFILES.named("generic").tests[each.loinc.replace("-", "")] for name, each in ANALYTES.items()
     } == {name: [name] for name in ANALYTES}
-    assert answers(message_for(RELEASED))[0]["values"] == NORMAL
+    assert answers(message_for(released_report()))[0]["values"] == NORMAL
 
 
 @pytest.fixture

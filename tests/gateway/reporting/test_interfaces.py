@@ -45,7 +45,7 @@ def expected(months, report_of):
 def test_the_command_takes_the_zone_and_shifts_that_the_gateway_runs_with(gateway, expected, tmp_path):
     page = tmp_path / "october.html"
     done = hemogate(
-        "report", "--data-dir", gateway.data_dir, "--month", "2026-10", "--json", "--report", page
+        "report", "--data-dir", gateway.data_dir, "--month", "2026-10", "--json", "--report", page, fresh=True
     )
     assert json.loads(done.stdout)["topics"] == expected["topics"]
     assert f"Never called: {len(expected['lists']['never_called'])} tubes" in done.stderr
