@@ -229,3 +229,10 @@ def test_real_spectra_including_anemia_below_the_training_range(public_data):
     assert rmse(model.predict(test[channels]), truth) <= 0.33
     assert 0.93 <= covered.mean() <= 0.98 and np.mean(high - low) < 2.5
     assert pd.Series(covered).groupby(pd.cut(truth, 3)).mean().min() >= 0.88
+
+
+def test_spectra_in_another_unit_are_predicted_with_a_warning():
+    spectra, hct = mixtures(60)
+    model = SpectralRegressor().fit(spectra, hct)
+    with pytest.warns(UserWarning, match="60 of 60 spectra are unlike those of the fit"):
+        model.predict(100 * spectra)

@@ -149,6 +149,7 @@ class Service:
         )
 
     def warm_up(self) -> None:
+        log.info("Starting. The first start after an installation takes longer, since it compiles")
         for pipeline in self.intake.engine.pipelines:
             pipeline.warm_up()
 

@@ -1,5 +1,6 @@
 """The calibration as a scikit-learn regressor."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -30,16 +31,27 @@ class SpectralRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
-        return self._estimates(X)[0]
+        return self._with_warning(X)[0]
 
     def predict_interval(self, X: Any) -> Floats:
         """The low and high ends of a 95% interval, as two columns."""
-        value, margin, _ = self._estimates(X)
+        value, margin = self._with_warning(X)
         return np.column_stack([value - margin, value + margin])
 
     def is_familiar(self, X: Any) -> Bools:
         """False for a spectrum unlike those of the fit, to which a gateway would give no number."""
         return self._estimates(X)[2]
+
+    def _with_warning(self, X: Any) -> tuple[Floats, Floats]:
+        """Every row gets a number, since scikit-learn's scores cannot take NaN."""
+        value, margin, familiar = self._estimates(X)
+        if unfamiliar := np.count_nonzero(~familiar):
+            warnings.warn(
+                f"{unfamiliar} of {len(familiar)} spectra are unlike those of the fit, and their estimates may be "
+                "far off. Check their unit; `is_familiar` says which they are",
+                stacklevel=3,
+            )
+        return value, margin
 
     def _estimates(self, X: Any) -> tuple[Floats, Floats, Bools]:
         check_is_fitted(self)
