@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hemogate.gateway.web.passwords import hash_password
-from tests.support.console import REVIEW, words
+from tests.support.console import REVIEW, chromium, words
 from tests.support.orders import order, strictly
 from tests.support.processes import free_port, wait_until
 from tests.support.scanner import scan, strike
@@ -15,6 +15,13 @@ from tests.support.wire import Lis, astm, connect, send_astm, send_hl7
 
 # Ten cells a second, with three-key rolls as fast as a scanner.
 FAST_FINGERS = (150, 12, 18, 170, 90, 160)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The headless shell does not reload a failed page when the network is back."""
+    with chromium() as running:
+        yield running
 
 
 def counter_of(address):
