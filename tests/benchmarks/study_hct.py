@@ -2,8 +2,7 @@
 
 `simulated` calibrates on one simulated site, then runs whole treatments of other lines through the pipeline.
 `disturbed [FIRST_SEED [CRASHES]]` mixes faulty messages into crashes. `drift [SEEDS]` lets
-lines drift. `small [SITES [FIRST_SEED]]` tries calibrations from few references.
-`real` and `transfer` need HEMOGATE_TEST_DATA.
+lines drift. `small` tries calibrations from few references. `real` and `transfer` need HEMOGATE_TEST_DATA.
 """
 
 import os
@@ -189,12 +188,12 @@ def drift(seeds=10):
     shutil.rmtree(folder.parent)
 
 
-def small(sites=20, first_seed=100):
+def small(sites=20):
     """Calibrations from few references, on other lines and patients, and on venous blood up to a high Hct."""
     others, truth, _ = references(999, 200, lines=200, sd=0)
     for step, treatments in ((1, 8), (1, 21), (16, 21)):
         rows = []
-        for seed in range(int(first_seed), int(first_seed) + int(sites)):
+        for seed in range(100, 100 + int(sites)):
             spectra, hct, lines = references(seed, treatments)
             calibration = calibrate(GRID_NM[::step], spectra[:, ::step], hct, lines, lines=lines).calibration
             for blood, tried, true in (("usual", others, truth), ("venous", venous(), VENOUS_HCT)):

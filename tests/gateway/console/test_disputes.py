@@ -93,6 +93,6 @@ def test_the_command_line_says_why_and_decides(site, tmp_path):
     listed = hemogate("models", "list", *store)
     assert "Clearly better than always giving the mean" in listed.stdout and "rmse" not in listed.stdout
     assert "+00:00: 30 Hct references, of 10 treatments" in listed.stderr
-    assert "They teach" in hemogate("models", "decide", "hct", "right", "--by", "Ana", *store).stderr
+    assert "They are used" in hemogate("models", "decide", "hct", "right", "--by", "Ana", *store).stderr
     assert "taken back" in hemogate("models", "reopen", "hct", "--by", "Ana", *store).stderr
     assert [each.dispute.author for each in disputes.listed(Site(tmp_path / "data").db)] == ["Ana", ""]

@@ -28,22 +28,8 @@ def test_blood_on_which_the_members_part_ways_gets_no_number(coarse):
     errors = [
         abs(each.hct - hct) for each, hct in zip(readings, VENOUS_HCT, strict=True) if each.quality == "ok"
     ]
-    assert max(errors) < 3
-    usual = [coarse.hct_of(row).quality for row in references(9, 20)[0][:, ::16].copy()]
-    assert usual.count("ok") > 0.8 * len(usual)
+    assert len(errors) >= 10 and max(errors) < 3
     assert "the calibration is unsure of this blood: draw a reference" in {each.reason for each in readings}
-
-
-def test_with_few_channels_a_smaller_disagreement_withholds_the_number():
-    spectra, hct, lines = references(2, 21)
-    calibration = train(GRID_NM[::16], spectra[:, ::16], hct, lines, lines=lines).calibration
-    rows = venous()[:, ::16].copy()
-    far_off = [
-        row
-        for row, each, true in zip(rows, calibration.estimates(rows), VENOUS_HCT, strict=True)
-        if each.familiar and each.member_sd < 1.5 and abs(each.value - true) > 5
-    ]
-    assert {calibration.hct_of(row).quality for row in far_off} == {"unfamiliar"}
 
 
 def test_the_interval_grows_with_the_members_spread_until_then(coarse):

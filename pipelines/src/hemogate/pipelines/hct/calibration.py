@@ -26,8 +26,6 @@ _BLANK_CONTRAST = 0.3
 # calibration's spectra, but the members disagree, and their mean errs by more than any fold showed. So a margin is
 # at least this many of their SDs, and beyond this SD in points there is no Hct.
 MARGIN_IN_MEMBER_SDS, _LARGEST_MEMBER_SD = 3, 1.5
-# With fewer channels than this, the members have little to differ in and err together. Half that SD is the limit.
-_FEW_CHANNELS = 32
 
 # On real spectra, the error in held-out blocks is this many times that in folds. A calibration's few blocks can
 # understate it by chance, and a calibration of format 1 has no blocks.
@@ -183,8 +181,7 @@ class Calibration:
             return FrameEstimate(
                 "no_blood" if hct < LOWEST_HCT else "unfamiliar", "no possible Hct fits the spectrum"
             )
-        largest_sd = _LARGEST_MEMBER_SD / 2 if len(self.grid_nm) < _FEW_CHANNELS else _LARGEST_MEMBER_SD
-        if factor * estimate.member_sd > largest_sd:
+        if factor * estimate.member_sd > _LARGEST_MEMBER_SD:
             return FrameEstimate("unfamiliar", "the calibration is unsure of this blood: draw a reference")
         converting = self.conversion.relative_margin * hct
         margin = hypot(factor * estimate.margin, converting)
