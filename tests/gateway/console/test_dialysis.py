@@ -178,6 +178,12 @@ def test_a_baseline_from_mid_treatment_is_named_on_the_card_the_page_and_the_rec
     assert "Start missed" in words(bench.web.get("/treatments"))
 
 
+def test_the_page_of_a_patient_with_no_missed_start_has_no_caution(bench):
+    bench.web.post("/treatment/start", data={"line": "north", "patient_id": "P-on-time", "author": "Noor"})
+    page = words(bench.web.get("/treatments/patient", params={"id": "P-on-time"}).raise_for_status())
+    assert "north" in page and "Start missed" not in page
+
+
 def test_a_treatment_that_is_watched_from_its_priming_has_not_missed_the_start():
     _, treatment, _ = treated(range(0, 600, 5))
     assert (treatment.phase, treatment.start_missed) == ("running", False)
