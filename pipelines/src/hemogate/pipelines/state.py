@@ -114,11 +114,7 @@ class State:
 
     def get(self, table: Table[T], key: str) -> T | None:
         rows: dict[str, T | None] = self._rows[table.name]
-        if key not in rows:
-            rows[key] = None
-            for _, data in () if self._storage is None else self._storage.read(table.name, [key]):
-                rows[key] = table.decode(data)
-        return rows[key]
+        return (rows if key in rows else self.load(table, (key,)))[key]
 
     def put(
         self,

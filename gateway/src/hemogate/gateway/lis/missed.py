@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from hemogate.gateway.store.reports import Stored
+from hemogate.gateway.store.reports import Stored, ids_of
 from hemogate.pipelines.specimens.record import Report
 from hemogate.pipelines.specimens.signing import findings_and_comments
 
@@ -34,7 +34,4 @@ def with_missed_changes(report: Report, versions: Sequence[Stored]) -> tuple[Rep
 
 def _has_same_ids(one: Report, other: Report) -> bool:
     """What was written under another patient's or sample's id must not appear under this one."""
-    return all(
-        getattr(one, name) == getattr(other, name)
-        for name in ("sample_id", "patient_id", "patient_authority")
-    )
+    return ids_of(one) == ids_of(other)

@@ -110,8 +110,8 @@ def is_replaced(db: sqlite3.Connection, seq: int, up_to: int) -> bool:
 
 def _replaces(new: bytes, old: bytes) -> bool:
     """A cancellation under ids that the tube no longer has is still owed."""
-    return _ids(decode(old)) == _ids(decode(new)) or decode(old).status != "cancelled"
+    return ids_of(decode(old)) == ids_of(decode(new)) or decode(old).status != "cancelled"
 
 
-def _ids(report: Report) -> tuple[str | None, ...]:
+def ids_of(report: Report) -> tuple[str | None, ...]:
     return report.sample_id, report.patient_id, report.patient_authority

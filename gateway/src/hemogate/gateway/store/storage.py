@@ -22,9 +22,6 @@ class SqliteStorage:
         self._db = db
 
     def read(self, table: str, keys: list[str]) -> list[tuple[str, bytes]]:
-        if len(keys) == 1:
-            query = "SELECT key, value FROM state WHERE space = ? AND key = ?"
-            return self._db.execute(query, (table, keys[0])).fetchall()
         rows = []
         for start in range(0, len(keys), _KEYS_PER_READ):
             some = keys[start : start + _KEYS_PER_READ]

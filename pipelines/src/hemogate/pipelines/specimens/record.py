@@ -7,7 +7,7 @@ from datetime import date, datetime
 from operator import attrgetter
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from hemogate.pipelines.flags import Decision, Flag
 
@@ -383,10 +383,8 @@ class Specimen(Struct, array_like=True, gc=False):
 
     @person.setter
     def person(self, person: Person) -> None:
-        (
-            self.patient_id, self.patient_authority, self.patient_key, self.birth_date, self.sex, self.age_years,
-            self.ward,
-        ) = structs.astuple(person)  # fmt: skip
+        for name in Person.__struct_fields__:
+            setattr(self, name, getattr(person, name))
 
     @property
     def labelled(self) -> bool:
